@@ -1,0 +1,5 @@
+"""The agent interface, one module per algorithm, and their losses and returns."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,150 @@
+"""The interface between an algorithm and the loop."""
+
+import abc
+import dataclasses
+from typing import Any, Generic, TypeVar
+
+import keras
+import tensorflow as tf
+from gymnasium import spaces
+
+from ..data.loops import Metrics
+from ..data.randomness import RandomStream
+from ..data.transition import Nest, Transition
+from ..networks.builders import Builder, standard
+from ..networks.encoders import ObservationEncoder
+from ..networks.naming import Variables, named_variables
+from ..networks.normalizers import AllMean, alone
+from .optimizer import Optimizer
+from .settings import AgentSettings
+
+SettingsType = TypeVar("SettingsType", bound=AgentSettings)
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """What an agent is told about its run.
+
+    Attributes:
+        observation_space, action_space: The spaces of one environment.
+        seed: Seeds this replica's exploration and sampling.
+        builder: Makes a new trunk each time it is called.
+        max_episode_steps: The environment's step limit, if known.
+        frame_stack: Above 1, the observation's leaves start with an axis of that many frames.
+        training: False when the agent will only act, and so needs no replay.
+        all_mean: Whatever replicas must agree on passes through this.
+    """
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    seed: int = 0
+    builder: Builder = standard
+    max_episode_steps: int | None = None
+    frame_stack: int = 1
+    training: bool = True
+    all_mean: AllMean = alone
+
+
+class Agent(abc.ABC, Generic[SettingsType]):
+    """An algorithm. Every method that takes tensors works on batches, under XLA and eagerly.
+
+    `act`, `best_action` and `describe` are pure functions of their arguments and of Keras
+    variables, so that drivers can run them on a copy of the weights or through TFLite.
+
+    Attributes:
+        step: Environment steps learned from so far. The driver advances it after `learn`.
+        live: The settings that may be edited during a run, as variables.
+        acts_on_host: True if `act` calls Python through `tf.numpy_function`.
+    """
+
+    acts_on_host = False
+
+    def __init__(self, settings: SettingsType, context: Context) -> None:
+        self.settings = settings
+        self.context = context
+        self.step = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self.random = RandomStream(context.seed, "agent")
+        self.live = {
+            name: keras.Variable(float(getattr(settings, name)), trainable=False)
+            for name, declaration in settings.declarations().items()
+            if declaration.rules.live
+        }
+        self.encoder = ObservationEncoder(
+            context.observation_space,
+            dict(choice.rpartition(":")[::2] for choice in settings.encoder),
+            scaling=settings.observation_scaling,
+            clip=settings.observation_clip,
+            stacked=context.frame_stack > 1,
+            all_mean=context.all_mean,
+        )
+        self.optimizers: list[Optimizer] = []
+
+    def initial_state(self, batch_size: Any) -> Nest:
+        """What the policy remembers at an episode's start. It is all zeros, and () for none."""
+        return ()
+
+    @abc.abstractmethod
+    def draw_noise(self, seed: tf.Tensor, count: int, step: tf.Tensor) -> Nest:
+        """The randomness for `count` actions at about this `step` of the run; leaves are [count, ...]."""
+
+    @abc.abstractmethod
+    def act(self, observation: Nest, state: Nest, noise: Nest) -> tuple[Nest, Nest, Nest]:
+        """An exploring action inside the action space, the extras for `learn`, and the next state."""
+
+    @abc.abstractmethod
+    def best_action(self, observation: Nest, state: Nest) -> tuple[Nest, Nest]:
+        """The action to evaluate and export, and the next state. Pure TensorFlow, any batch size."""
+
+    def describe(self, observation: Nest, state: Nest) -> dict[str, tf.Tensor]:
+        """Why the policy acts as it does, such as `probabilities`. Exported and drawn in videos."""
+        return {}
+
+    @abc.abstractmethod
+    def learn(self, unroll: Transition) -> Metrics:
+        """Learns from the next unroll [time, environment] and returns float32 scalars to log.
+
+        An agent that does not update on every unroll returns the number of `updates` too.
+        """
+
+    @abc.abstractmethod
+    def models(self) -> dict[str, Any]:
+        """The parts that hold what was learned, by name. `--init_from` can load these."""
+
+    def training_state(self) -> dict[str, Any]:
+        """The other parts that an exact resume needs, such as optimizers and replay."""
+        return {}
+
+    def model_variables(self) -> Variables:
+        """The variables of `models` and of the observation normaliser."""
+        return named_variables({"normalizer": self.encoder, **self.models()})
+
+    def variables(self) -> Variables:
+        """Everything to checkpoint."""
+        rest = {"step": self.step, "random": self.random, **self.training_state()}
+        return named_variables({"": self.model_variables(), **rest})
+
+    def on_initialized(self) -> None:  # noqa: B027
+        """Called once weights were loaded from other runs, to update copies such as targets."""
+
+    def new_trunk(self, hidden_sizes: tuple[int, ...] | None = None) -> keras.Model:
+        """A new model from encoded observations to features."""
+        sizes = self.settings.hidden_sizes if hidden_sizes is None else hidden_sizes
+        return self.context.builder(self.encoder.space, sizes, self.settings.activation)
+
+    def new_optimizer(self, weights: list[keras.Variable]) -> Optimizer:
+        """An optimizer with this agent's settings, whose gradients TensorBoard shows."""
+        self.optimizers.append(Optimizer(weights, self.settings, self.context.all_mean))
+        return self.optimizers[-1]
+
+    def progress(self, step: tf.Tensor | None = None) -> tf.Tensor:
+        """The share of the run that is over, now or at `step`."""
+        done = tf.cast(self.step if step is None else step, tf.float32)
+        return tf.minimum(done / float(self.settings.steps), 1.0)
+
+    def annealing(self) -> tf.Tensor:
+        """What the schedule multiplies learning rates by."""
+        return 1 - self.progress() if self.settings.anneal_learning_rate else tf.constant(1.0)
+
+    def learning_rate(self) -> tf.Tensor:
+        """The present learning rate."""
+        return self.live["learning_rate"].value * self.annealing()

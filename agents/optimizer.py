@@ -1,0 +1,99 @@
+"""Adam, AMSGrad and RMSProp over one flat vector of gradients.
+
+One vector is what replicas exchange, and XLA compiles it in half the time that it needs for Keras'
+optimizers, which update each variable apart.
+"""
+
+from collections.abc import Callable, Sequence
+
+import keras
+import tensorflow as tf
+
+from ..data.loops import Metrics
+from ..networks.naming import Variables
+from ..networks.normalizers import AllMean, alone
+from .settings import AgentSettings
+
+_MOMENTUM, _ADAM_DECAY, _RMSPROP_DECAY = 0.9, 0.999, 0.99
+
+
+class Optimizer:
+    """Trains a fixed list of weights.
+
+    Attributes:
+        gradient: The last gradient, flat and before clipping. It is for histograms and is not saved.
+    """
+
+    def __init__(
+        self, weights: Sequence[keras.Variable], settings: AgentSettings, all_mean: AllMean = alone
+    ) -> None:
+        self.weights = [weight.value for weight in weights]
+        self._sizes = [weight.shape.num_elements() for weight in self.weights]
+        self._settings = settings
+        self._all_mean = all_mean
+        slots = {
+            "adam": ["mean", "square"],
+            "amsgrad": ["mean", "square", "largest_square"],
+            "rmsprop": ["square"],
+        }[settings.optimizer]
+        zeros = tf.zeros(sum(self._sizes))
+        self._slots = {name: tf.Variable(zeros, trainable=False) for name in slots}
+        self._updates = tf.Variable(0.0, trainable=False)
+        self.gradient = tf.Variable(zeros, trainable=False)
+
+    def minimize(
+        self,
+        loss: Callable[[], tuple[tf.Tensor, Metrics]],
+        learning_rate: tf.Tensor | Sequence[tf.Tensor],
+    ) -> Metrics:
+        """One step down `loss`, at one rate or at one per weight. Returns the loss's metrics."""
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(self.weights)
+            value, metrics = loss()
+        gradients = tape.gradient(value, self.weights, unconnected_gradients="zero")
+        gradient = self._all_mean(tf.concat([tf.reshape(part, [-1]) for part in gradients], 0))
+        self.gradient.assign(gradient)
+        direction = self.split(self._direction(self._clip(gradient)))
+        rates = (
+            learning_rate if isinstance(learning_rate, list) else [learning_rate] * len(direction)
+        )
+        for weight, rate, part in zip(self.weights, rates, direction, strict=True):
+            weight.assign_sub(rate * part, read_value=False)
+        return metrics
+
+    def split(self, flat: tf.Tensor) -> list[tf.Tensor]:
+        """A flat vector as one tensor per weight."""
+        parts = zip(tf.split(flat, self._sizes), self.weights, strict=True)
+        return [tf.reshape(part, weight.shape) for part, weight in parts]
+
+    def _clip(self, gradient: tf.Tensor) -> tf.Tensor:
+        limit = self._settings.max_gradient_norm
+        if not limit:
+            return gradient
+        if self._settings.gradient_norm == "global":
+            return gradient * (limit / tf.maximum(tf.norm(gradient), limit))
+        parts = zip(tf.split(gradient, self._sizes), self._sizes, strict=True)
+        return tf.concat([tf.clip_by_norm(part, limit * size) for part, size in parts], 0)
+
+    def _average(self, slot: str, value: tf.Tensor, decay: float) -> tf.Tensor:
+        average = decay * self._slots[slot] + (1 - decay) * value
+        self._slots[slot].assign(average, read_value=False)
+        return average
+
+    def _direction(self, gradient: tf.Tensor) -> tf.Tensor:
+        epsilon = self._settings.optimizer_epsilon
+        if "mean" not in self._slots:
+            return gradient / (
+                tf.sqrt(self._average("square", gradient**2, _RMSPROP_DECAY)) + epsilon
+            )
+        updates = self._updates.assign_add(1.0)
+        mean = self._average("mean", gradient, _MOMENTUM)
+        square = self._average("square", gradient * gradient, _ADAM_DECAY)
+        if "largest_square" in self._slots:
+            largest = self._slots["largest_square"]
+            square = largest.assign(tf.maximum(largest, square))
+        unbias = tf.sqrt(1 - _ADAM_DECAY**updates) / (1 - _MOMENTUM**updates)
+        return unbias * mean / (tf.sqrt(square) + epsilon)
+
+    def variables(self) -> Variables:
+        return {"updates": self._updates, **self._slots}

@@ -1,0 +1,248 @@
+"""The settings of the control agents. Like every settings module, this loads no TensorFlow."""
+
+import dataclasses
+
+from ..data.errors import UsageError
+from ..data.settings import Settings, setting
+
+MAX_ENVS = 65_536
+MAX_UNROLL_STEPS = 2**24
+_ACTIVATIONS = ("tanh", "relu", "elu", "gelu", "silu", "leaky_relu")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AgentSettings(Settings):
+    """What every agent has."""
+
+    steps: int = setting(300_000, "Environment steps to train for.", low=1, high=10**15)
+    num_envs: int = setting(
+        16, "Environments stepped as one batch.", low=1, high=MAX_ENVS, fixed=True
+    )
+    unroll_length: int = setting(128, "Steps of each environment between updates.", low=1)
+    overlap: bool = setting(
+        False, "Collect the next unroll while learning from this one.", fixed=True
+    )
+    hidden_sizes: tuple[int, ...] = setting(
+        (64, 64), "Widths of the dense layers.", low=1, high=16_384, fixed=True
+    )
+    activation: str = setting(
+        "tanh", "Activation of the dense layers.", choices=_ACTIVATIONS, fixed=True
+    )
+    encoder: tuple[str, ...] = setting(
+        (),
+        "Replaces the chosen encoder: vector, image or one_hot, or KEY:ENCODER for a part of the observation.",
+        fixed=True,
+    )
+    observation_scaling: str = setting(
+        "running",
+        "Scale vector observations by running statistics, by the space's bounds, or not at all.",
+        choices=("running", "bounds", "none"),
+        fixed=True,
+    )
+    observation_clip: float = setting(
+        10.0, "Limit on an observation scaled by running statistics.", low=0.1, fixed=True
+    )
+    discount: float = setting(0.99, "Worth of a reward one step later.", low=0, high=1)
+    scale_rewards: bool = setting(
+        False, "Divide rewards by the running size of discounted returns.", fixed=True
+    )
+    reward_clip: float = setting(0.0, "Limit on a reward, after scaling; 0 for none.", low=0)
+    optimizer: str = setting(
+        "adam", "The update rule.", choices=("adam", "amsgrad", "rmsprop"), fixed=True
+    )
+    learning_rate: float = setting(1e-3, "The optimizer's step size.", low=0, live=True)
+    anneal_learning_rate: bool = setting(
+        True, "Lower the learning rate linearly to 0 over the run."
+    )
+    optimizer_epsilon: float = setting(1e-5, "Added to the optimizer's denominator.", low=1e-20)
+    max_gradient_norm: float = setting(0.5, "Limit on the gradient's norm; 0 for none.", low=0)
+    gradient_norm: str = setting(
+        "global",
+        "What max_gradient_norm limits: the norm of all gradients together, or each variable's norm divided by its size.",
+        choices=("global", "average"),
+    )
+
+    @property
+    def unroll_steps(self) -> int:
+        """Environment steps in one unroll."""
+        return self.num_envs * self.unroll_length
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.unroll_steps > MAX_UNROLL_STEPS:
+            raise UsageError(
+                f"num_envs x unroll_length is {self.unroll_steps:,}: the most is {MAX_UNROLL_STEPS:,}."
+            )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PolicyGradientSettings(AgentSettings):
+    """What the agents that sample from their policy have."""
+
+    entropy_beta: float = setting(0.0, "Weight of the entropy bonus.", low=0, live=True)
+    explore_factor: float = setting(
+        1.0, "Multiplies the logits before sampling: below 1 explores more.", low=1e-6, live=True
+    )
+    initial_std: float = setting(
+        0.6,
+        "Starting deviation of Box actions, where the bounds are -1 and 1.",
+        low=1e-6,
+        fixed=True,
+    )
+    tanh_mean: bool = setting(
+        False, "Keep the mean of Box actions inside the bounds with tanh.", fixed=True
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ActorCriticSettings(PolicyGradientSettings):
+    """What the agents with a policy and a value network have."""
+
+    scale_rewards: bool = True
+    gae_lambda: float = setting(
+        0.95, "Trades the advantage's bias (0) against its variance (1).", low=0, high=1
+    )
+    normalize_advantages: bool = setting(True, "Standardise the advantages of each unroll.")
+    value_weight: float = setting(0.5, "Weight of the squared value error.", low=0)
+    value_learning_rate: float | None = setting(
+        None, "The value network's own learning rate.", low=0
+    )
+    share_trunk: bool = setting(False, "Use one network for policy and value.", fixed=True)
+    recurrent_size: int = setting(
+        0, "Width of a GRU after the dense layers; 0 for none.", low=0, high=16_384, fixed=True
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PpoSettings(ActorCriticSettings):
+    """Proximal policy optimisation."""
+
+    reward_clip: float = 10.0
+    objective: str = setting(
+        "clip", "Clip the ratio, or pay an adaptive KL penalty.", choices=("clip", "kl"), fixed=True
+    )
+    num_epochs: int = setting(10, "Passes over each unroll.", low=1, high=1000)
+    num_minibatches: int = setting(8, "Updates in each pass.", low=1)
+    clip_range: float = setting(
+        0.2, "How far the probability ratio may move from 1.", low=0, live=True
+    )
+    kl_target: float = setting(0.01, "The KL per unroll that the penalty aims for.", low=1e-9)
+    kl_cutoff_weight: float = setting(
+        1000.0, "Weight of the squared KL beyond twice kl_target.", low=0
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        size, what = self.unroll_steps, "steps (num_envs x unroll_length)"
+        if self.recurrent_size:
+            size, what = self.num_envs, "sequences (num_envs)"
+        if size % self.num_minibatches:
+            divisors = [count for count in range(1, min(size, 4096) + 1) if size % count == 0]
+            nearest = sorted(divisors, key=lambda count: abs(count - self.num_minibatches))[:2]
+            raise UsageError(
+                f"num_minibatches={self.num_minibatches} cannot split {size} {what} evenly. "
+                f"Try {' or '.join(map(str, sorted(nearest)))}."
+            )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class A2cSettings(ActorCriticSettings):
+    """Advantage actor-critic."""
+
+    steps: int = 500_000
+    unroll_length: int = 8
+    gae_lambda: float = 1.0
+    entropy_beta: float = 0.003
+    normalize_advantages: bool = True
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class A3cSettings(A2cSettings):
+    """A2C whose acting runs one unroll behind its learning."""
+
+    overlap: bool = True
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReinforceSettings(PolicyGradientSettings):
+    """REINFORCE."""
+
+    steps: int = 500_000
+    unroll_length: int = 64
+    optimizer: str = "rmsprop"
+    learning_rate: float = 2e-3
+    max_gradient_norm: float = 1.0
+    entropy_beta: float = 0.01
+    episode_capacity: int | None = setting(
+        None,
+        "Steps of an unfinished episode kept for each environment. By default the environment's step limit, or 1,000.",
+        low=1,
+        high=10**6,
+        fixed=True,
+    )
+    winning_return: float | None = setting(
+        None, "An episode whose clipped return reaches this gets winning_advantage at each step."
+    )
+    winning_advantage: float = setting(0.01, "See winning_return.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReplaySettings(AgentSettings):
+    """What the agents that learn from replay have."""
+
+    steps: int = 100_000
+    activation: str = "relu"
+    max_gradient_norm: float = 10.0
+    optimizer_epsilon: float = 1e-8
+    replay_capacity: int = setting(100_000, "Steps kept for replay.", low=1, high=10**9, fixed=True)
+    batch_size: int = setting(128, "Steps replayed in each update.", low=1, high=2**20)
+    warmup_steps: int = setting(1000, "Steps of random actions before the first update.", low=0)
+    update_interval: float = setting(4.0, "Environment steps per update.", low=1e-3)
+    n_step: int = setting(1, "Rewards summed before bootstrapping.", low=1, high=100)
+    prioritized: bool = setting(False, "Replay steps with large errors more often.", fixed=True)
+    priority_exponent: float = setting(0.6, "How strongly priorities count.", low=0, high=1)
+    importance_exponent: float = setting(
+        0.4, "First strength of the correction for priorities. It rises to 1.", low=0, high=1
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DqnSettings(ReplaySettings):
+    """Deep Q-learning."""
+
+    num_envs: int = 4
+    unroll_length: int = 16
+    hidden_sizes: tuple[int, ...] = (128, 128)
+    optimizer: str = "amsgrad"
+    n_step: int = 3
+    double_q: bool = setting(True, "Choose the next action with the online network.")
+    dueling: bool = setting(False, "Split Q into a value and advantages.", fixed=True)
+    target_update_interval: int = setting(
+        500, "Environment steps between copies to the target network.", low=1
+    )
+    start_epsilon: float = setting(1.0, "First share of random actions.", low=0, high=1)
+    end_epsilon: float = setting(0.05, "Last share of random actions.", low=0, high=1, live=True)
+    epsilon_decay_share: float = setting(
+        0.2, "Share of the run over which epsilon falls.", low=1e-9
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SacSettings(ReplaySettings):
+    """Soft actor-critic."""
+
+    num_envs: int = 1
+    unroll_length: int = 16
+    hidden_sizes: tuple[int, ...] = (256, 256)
+    learning_rate: float = 1e-3
+    replay_capacity: int = 1_000_000
+    batch_size: int = 256
+    update_interval: float = 1.0
+    max_gradient_norm: float = 0.0
+    target_update_share: float = setting(
+        0.005, "How far the target critics move in each update.", low=0, high=1
+    )
+    initial_temperature: float = setting(1.0, "First weight of the entropy.", low=1e-12, fixed=True)
+    target_entropy: float | None = setting(
+        None, "The entropy that the temperature aims for. By default -1 per axis of the action."
+    )

@@ -1,0 +1,5 @@
+"""Transitions, replay, and readers and writers of users' files."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

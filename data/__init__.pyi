@@ -1,0 +1,2 @@
+from .errors import UsageError as UsageError
+from .transition import Transition as Transition

@@ -1,0 +1,134 @@
+"""Declaring a setting once: its field gives the flag, the help, the checks and the saved config."""
+
+import dataclasses
+import json
+import math
+import types
+import typing
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .errors import UsageError, unknown
+
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+_EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", dict: "a JSON object"}
+
+
+class Rules(NamedTuple):
+    """See `setting`."""
+
+    help: str
+    low: float | None = None
+    high: float | None = None
+    choices: tuple[str, ...] = ()
+    fixed: bool = False
+    live: bool = False
+    repeated: bool = False
+
+
+def setting(default: Any, help: str, **rules: Any) -> Any:
+    """A field of a `Settings` dataclass. A subclass changes the default with a plain assignment.
+
+    Args:
+        default: The value when none is given.
+        help: One or two sentences for `--help` and the reference page.
+        **rules: `low` and `high` are inclusive bounds, and `choices` the allowed strings. A `fixed`
+            setting cannot change when a run resumes. A `live` one can be edited in `hyper.txt`.
+            A `repeated` one is a tuple whose flag is given once per item.
+    """
+    metadata = {"rules": Rules(help, **rules)}
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+class Declaration(NamedTuple):
+    """One setting of one dataclass."""
+
+    name: str
+    type: Any
+    default: Any
+    rules: Rules
+
+    def parse(self, value: Any) -> Any:
+        """Converts a flag's text, or a value from a file or from Python, and checks it."""
+        kind = self.type
+        if isinstance(kind, types.UnionType):
+            if value is None or (isinstance(value, str) and value.lower() in ("", "none")):
+                return None
+            kind = typing.get_args(kind)[0]
+        if typing.get_origin(kind) is not tuple:
+            return self._parse_one(typing.get_origin(kind) or kind, value)
+        if isinstance(value, str) and not self.rules.repeated:
+            value = value.strip("[]() ").replace(",", " ").split()
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(self._parse_one(typing.get_args(kind)[0], item) for item in items)
+
+    def _parse_one(self, kind: Any, given: Any) -> Any:
+        rules = self.rules
+        try:
+            value = _convert(kind, given)
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+            expected = _EXPECTED.get(kind, "text")
+            raise UsageError(f"{self.name}={given!r:.80} is not {expected}.") from None
+        if rules.choices:
+            value = value.lower()
+            if value not in rules.choices:
+                raise unknown(self.name, given, rules.choices)
+        if rules.low is not None and value < rules.low:
+            raise UsageError(f"{self.name}={value} is too small: the least is {rules.low}.")
+        if rules.high is not None and value > rules.high:
+            raise UsageError(f"{self.name}={value} is too large: the most is {rules.high}.")
+        return value
+
+
+def _convert(kind: Any, value: Any) -> Any:
+    if kind is bool:
+        return _TRUTH[str(value).lower()]
+    if kind in (int, float):
+        number = float(value)
+        if isinstance(value, bool) or not math.isfinite(number) or kind(number) != number:
+            raise ValueError(value)
+        return kind(number)
+    if kind is dict:
+        value = json.loads(value if isinstance(value, str) else json.dumps(value))
+    elif hasattr(value, "__fspath__"):
+        value = str(value)
+    if not isinstance(value, kind):
+        raise TypeError(value)
+    return value
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Base of the frozen settings dataclasses. Values are converted and checked on creation."""
+
+    def __post_init__(self) -> None:
+        for name, declaration in self.declarations().items():
+            object.__setattr__(self, name, declaration.parse(getattr(self, name)))
+
+    @classmethod
+    def declarations(cls) -> dict[str, Declaration]:
+        """Every setting by name, with this class's default and the rules it was declared with."""
+        rules = {
+            field.name: field.metadata["rules"]
+            for base in reversed(cls.__mro__)
+            if dataclasses.is_dataclass(base)
+            for field in dataclasses.fields(base)
+            if field.metadata
+        }
+        return {
+            field.name: Declaration(
+                field.name,
+                field.type,
+                field.default_factory() if callable(field.default_factory) else field.default,
+                rules[field.name],
+            )
+            for field in dataclasses.fields(cls)
+        }
+
+    @classmethod
+    def pick(cls, values: Mapping[str, Any]) -> typing.Self:
+        """An instance from those of `values` that are this class's settings."""
+        return cls(**{name: values[name] for name in cls.declarations() if name in values})

@@ -1,0 +1,111 @@
+"""gymnasium spaces as nests of arrays, and as JSON."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from .errors import UsageError
+from .transition import Nest
+
+MASK_KEY = "action_mask"
+"""The key of a Dict observation that says which actions are legal."""
+
+MAX_DEPTH = 16
+_LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def map_space(function: Callable[..., Any], space: spaces.Space, *nests: Nest) -> Nest:
+    """Calls `function(leaf_space, *leaf_values)` for each leaf, keeping dicts and tuples."""
+    if isinstance(space, spaces.Dict):
+        return {
+            key: map_space(function, space[key], *(nest[key] for nest in nests))
+            for key in sorted(space.spaces)
+        }
+    if isinstance(space, spaces.Tuple):
+        return tuple(
+            map_space(function, part, *(nest[index] for nest in nests))
+            for index, part in enumerate(space.spaces)
+        )
+    return function(space, *nests)
+
+
+def leaves(space: spaces.Space, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:
+    """Each leaf space with its path of keys and indices, in the order of `tf.nest.flatten`."""
+    if len(path) > MAX_DEPTH:
+        raise UsageError(f"The space is nested deeper than the limit of {MAX_DEPTH} levels.")
+    if isinstance(space, spaces.Dict):
+        for key in sorted(space.spaces):
+            yield from leaves(space[key], (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space.spaces):
+            yield from leaves(part, (*path, index))
+    elif isinstance(space, _LEAVES):
+        yield path, space
+    else:
+        raise UsageError(
+            f"The space {space} has no fixed shape. Wrap the environment so that it uses Box, "
+            "Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of those."
+        )
+
+
+def field_name(root: str, path: tuple) -> str:
+    """A leaf's name in messages, such as `observation/camera`."""
+    return "/".join(map(str, (root, *path)))
+
+
+def array_dtype(leaf: spaces.Space) -> np.dtype:
+    """The type in which a leaf is batched: its own, except that all floats are float32."""
+    dtype = np.dtype(leaf.dtype)
+    return np.dtype(np.float32) if dtype.kind == "f" else dtype
+
+
+def zeros(space: spaces.Space, *batch_shape: int) -> Nest:
+    """Zeroed arrays for a batch of the space's values."""
+    return map_space(lambda leaf: np.zeros((*batch_shape, *leaf.shape), array_dtype(leaf)), space)
+
+
+def action_mask(observation: Nest) -> Any:
+    """The observation's mask of legal actions, or None."""
+    return observation.get(MASK_KEY) if isinstance(observation, Mapping) else None
+
+
+def space_to_json(space: spaces.Space) -> dict[str, Any]:
+    """A description that `space_from_json` reads. Bounds are strings where JSON has no number."""
+    if isinstance(space, spaces.Dict):
+        return {"Dict": {key: space_to_json(space[key]) for key in sorted(space.spaces)}}
+    if isinstance(space, spaces.Tuple):
+        return {"Tuple": [space_to_json(part) for part in space.spaces]}
+    dtype = str(space.dtype)
+    if isinstance(space, spaces.Discrete):
+        return {"Discrete": {"n": int(space.n), "start": int(space.start), "dtype": dtype}}
+    if isinstance(space, spaces.MultiDiscrete):
+        nvec, start = space.nvec.tolist(), space.start.tolist()
+        return {"MultiDiscrete": {"nvec": nvec, "start": start, "dtype": dtype}}
+    if isinstance(space, spaces.MultiBinary):
+        return {"MultiBinary": {"n": list(space.shape)}}
+    assert isinstance(space, spaces.Box)
+
+    def bound(values: np.ndarray) -> Any:
+        values = values.flat[0] if (values == values.flat[0]).all() else values
+        return np.where(np.isinf(values), values.astype(str), values.astype(object)).tolist()
+
+    box = {"low": bound(space.low), "high": bound(space.high)}
+    return {"Box": box | {"shape": list(space.shape), "dtype": dtype}}
+
+
+def space_from_json(description: Mapping[str, Any]) -> spaces.Space:
+    """The inverse of `space_to_json`."""
+    ((kind, value),) = description.items()
+    if kind == "Dict":
+        return spaces.Dict({key: space_from_json(part) for key, part in value.items()})
+    if kind == "Tuple":
+        return spaces.Tuple(space_from_json(part) for part in value)
+    if kind == "Box":
+        low, high = (
+            np.broadcast_to(np.array(value[side], object).astype(value["dtype"]), value["shape"])
+            for side in ("low", "high")
+        )
+        return spaces.Box(low.copy(), high.copy(), dtype=value["dtype"])
+    return {leaf.__name__: leaf for leaf in _LEAVES}[kind](**value)

@@ -1,0 +1,23 @@
+"""Reading the text files that people write."""
+
+from pathlib import Path
+
+import charset_normalizer
+
+from .errors import UsageError
+
+
+def read_text(path: Path, *, max_bytes: int) -> str:
+    """The file's text with plain newlines, whether it was saved as UTF-8, UTF-16 or Windows-1252."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(max_bytes + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(content) > max_bytes:
+        raise UsageError(f"{path} is larger than the limit of {max_bytes:,} bytes.")
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    match = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
+    if match is None:
+        raise UsageError(f"{path} is not a text file. Save it as UTF-8.")
+    return "\n".join(str(match).lstrip("\ufeff").splitlines())

@@ -1,0 +1,9 @@
+"""Batched environments, adapters, wrappers and tasks. Importing this registers ours with gymnasium."""
+
+import lazy_loader
+
+from . import registry
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+registry.register_tasks()

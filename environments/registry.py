@@ -1,0 +1,30 @@
+"""The table of tasks. Adding one takes a sub-package, a settings dataclass and a line here."""
+
+from typing import NamedTuple
+
+import gymnasium
+
+from ..data.settings import Settings
+
+
+class Entry(NamedTuple):
+    """A task.
+
+    Attributes:
+        task: `module:callable` that makes the `Task` from a `TaskContext`.
+        env: `module:callable` that makes the plain gymnasium environment.
+        settings: The dataclass of the task's own flags.
+    """
+
+    task: str
+    env: str
+    settings: type[Settings]
+
+
+TASKS: dict[str, Entry] = {}
+
+
+def register_tasks() -> None:
+    """Makes the tasks known to `gymnasium.make`."""
+    for name, entry in TASKS.items():
+        gymnasium.register(name, entry.env)

@@ -1,0 +1,90 @@
+"""What a task brings beyond its environment: scores, pictures, predictions and signatures."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..data.transition import Nest
+from .environment import Environment
+
+
+class Policy(Protocol):
+    """A trained policy as a task sees it. All three are pure TensorFlow, for any batch size."""
+
+    def initial_state(self, batch_size: Any) -> Nest: ...
+
+    def best_action(self, observation: Nest, state: Nest) -> tuple[Nest, Nest]: ...
+
+    def describe(self, observation: Nest, state: Nest) -> dict[str, Any]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskContext:
+    """What a task is told about its run.
+
+    Attributes:
+        name: The environment's id.
+        settings: An instance of the settings dataclass that the task registered.
+        env_kwargs: `--env_kwargs`.
+        folder: A folder in the run, not yet created, for what the task must keep.
+        seed: The run's seed.
+        say: Shows the user one line.
+        callables: The settings of the form `module:callable` that the user passed in this process,
+            loaded. A task never imports one itself, since opening a run must import nothing.
+    """
+
+    name: str
+    settings: Any
+    env_kwargs: Mapping[str, Any]
+    folder: Path
+    seed: int
+    say: Callable[[str], None]
+    callables: Mapping[str, Callable] = dataclasses.field(default_factory=dict)
+
+
+class Task(abc.ABC):
+    """A task. Its constructor opens no data, because `export` and `predict` run without any.
+
+    Attributes:
+        score: The result of `evaluate` that picks the best checkpoint.
+        higher_is_better: Which way `score` improves.
+    """
+
+    score = "return_mean"
+    higher_is_better = True
+
+    @abc.abstractmethod
+    def make_environment(self, num_envs: int, max_episode_steps: int | None) -> Environment:
+        """The batch to train on."""
+
+    def page(self, step: int) -> None:  # noqa: B027
+        """Called at the start and at each log row, between compiled calls, to swap data in."""
+
+    @abc.abstractmethod
+    def evaluate(
+        self, policy: Policy, *, split: str | None, episodes: int | None
+    ) -> dict[str, Any]:
+        """Plays a split's episodes once each, or the first `episodes` of them.
+
+        Training passes the split "validation". None means the split to report, usually the test
+        one. The result holds `summarize_episodes(...)` and the task's own scores.
+        """
+
+    @abc.abstractmethod
+    def frames(self, policy: Policy, *, split: str | None, episodes: int) -> Iterator[np.ndarray]:
+        """The pictures of a video, as uint8 [height, width, 3] of one size."""
+
+    @abc.abstractmethod
+    def predict(self, policy: Policy, path: Path, **options: Any) -> Iterator[dict[str, Any]]:
+        """A JSON-ready result for each input in a file or folder, given `predict`'s options."""
+
+    def signatures(self, policy: Policy) -> dict[str, Any]:
+        """Further signatures for the export, as concrete functions that return dicts."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027
+        """Closes open files."""

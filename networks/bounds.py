@@ -1,0 +1,30 @@
+"""Mapping between a Box's bounds and [-1, 1]."""
+
+import numpy as np
+from gymnasium import spaces
+
+# Environments write the largest float32 to mean "no bound".
+_UNBOUNDED = 1e30
+
+
+class Bounds:
+    """`centre + scale * x` takes [-1, 1] to the Box. Axes that lack a bound keep their scale.
+
+    Attributes:
+        low, high: The bounds as finite float32 values that lie inside the Box.
+        bounded: Which axes have both bounds.
+    """
+
+    def __init__(self, box: spaces.Box) -> None:
+        low, high = (
+            np.clip(side.astype(np.float64), -_UNBOUNDED, _UNBOUNDED)
+            for side in (box.low, box.high)
+        )
+        has_low, has_high = low > -_UNBOUNDED, high < _UNBOUNDED
+        self.bounded = has_low & has_high
+        cases = [self.bounded, has_low, has_high]
+        self.centre = np.select(cases, [(low + high) / 2, low + 1, high - 1]).astype(np.float32)
+        self.scale = np.where(self.bounded & (high > low), (high - low) / 2, 1).astype(np.float32)
+        low32, high32 = low.astype(np.float32), high.astype(np.float32)
+        self.low = np.where(low32 < low, np.nextafter(low32, high32), low32)
+        self.high = np.where(high32 > high, np.nextafter(high32, low32), high32)

@@ -1,0 +1,99 @@
+"""Builders: functions from an encoded observation space to a Keras model that gives features."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+from gymnasium import spaces
+
+from .encoders import Image
+
+Builder = Callable[[spaces.Space, Sequence[int], str], keras.Model]
+"""`builder(space, hidden_sizes, activation)`."""
+
+# Filters, kernel and stride, from Mnih et al. 2015 and for images too small for those.
+_LARGE_IMAGE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
+_SMALL_IMAGE = ((16, 3, 2), (32, 3, 1))
+
+
+def keras_inputs(space: spaces.Space) -> Any:
+    """A `keras.Input` for each leaf of an encoded space, in the same dicts and tuples."""
+    if isinstance(space, spaces.Dict):
+        return {key: keras_inputs(space[key]) for key in sorted(space.spaces)}
+    if isinstance(space, spaces.Tuple):
+        return tuple(keras_inputs(part) for part in space.spaces)
+    return keras.Input(space.shape)
+
+
+def leaf_spaces(space: spaces.Space) -> list[Any]:
+    """The leaves of a space, in the order in which their values are flattened."""
+    if isinstance(space, spaces.Dict):
+        return [leaf for key in sorted(space.spaces) for leaf in leaf_spaces(space[key])]
+    if isinstance(space, spaces.Tuple):
+        return [leaf for part in space.spaces for leaf in leaf_spaces(part)]
+    return [space]
+
+
+def orthogonal(gain: float = math.sqrt(2)) -> keras.Initializer:
+    """The initialiser of all our layers."""
+    return keras.initializers.Orthogonal(gain)
+
+
+def join(features: Sequence[Any]) -> Any:
+    """Flattens each tensor to [N, width] and concatenates them."""
+    flat = [keras.layers.Flatten()(part) if len(part.shape) != 2 else part for part in features]
+    return keras.layers.Concatenate()(flat) if len(flat) > 1 else flat[0]
+
+
+def dense_layers(features: Any, hidden_sizes: Sequence[int], activation: str) -> Any:
+    """Applies new dense layers to a symbolic tensor."""
+    for size in hidden_sizes:
+        features = keras.layers.Dense(size, activation, kernel_initializer=orthogonal())(features)
+    return features if hidden_sizes else keras.layers.Identity()(features)
+
+
+def conv_layers(image: Any) -> Any:
+    """Applies new ReLU convolutions, sized for the symbolic image [N, height, width, channels]."""
+    large = min(image.shape[1:3]) >= 36
+    padding = "valid" if large else "same"
+    for filters, kernel, stride in _LARGE_IMAGE if large else _SMALL_IMAGE:
+        image = keras.layers.Conv2D(
+            filters, kernel, stride, padding, activation="relu", kernel_initializer=orthogonal()
+        )(image)
+    return image
+
+
+def _build(
+    space: spaces.Space,
+    hidden_sizes: Sequence[int],
+    activation: str,
+    convolve: Callable[[Any], bool],
+) -> keras.Model:
+    inputs = keras_inputs(space)
+    pairs = zip(leaf_spaces(space), keras.tree.flatten(inputs), strict=True)
+    features = join([conv_layers(value) if convolve(leaf) else value for leaf, value in pairs])
+    return keras.Model(inputs, dense_layers(features, hidden_sizes, activation))
+
+
+def dense(
+    space: spaces.Space, hidden_sizes: Sequence[int] = (64, 64), activation: str = "tanh"
+) -> keras.Model:
+    """Dense layers over all leaves, flattened and joined."""
+    return _build(space, hidden_sizes, activation, lambda leaf: False)
+
+
+def conv(
+    space: spaces.Space, hidden_sizes: Sequence[int] = (512,), activation: str = "relu"
+) -> keras.Model:
+    """Convolutions over every leaf with three axes, then dense layers over all."""
+    if not any(len(leaf.shape) == 3 for leaf in leaf_spaces(space)):
+        raise ValueError(f"The conv network needs [height, width, channels] input, not {space}.")
+    return _build(space, hidden_sizes, activation, lambda leaf: len(leaf.shape) == 3)
+
+
+def standard(
+    space: spaces.Space, hidden_sizes: Sequence[int] = (64, 64), activation: str = "tanh"
+) -> keras.Model:
+    """The default: convolutions over the leaves encoded as images, then dense layers over all."""
+    return _build(space, hidden_sizes, activation, lambda leaf: isinstance(leaf, Image))

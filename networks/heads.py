@@ -1,0 +1,155 @@
+"""Heads: from a network's outputs to a distribution, and between its samples and real actions."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from .bounds import Bounds
+from .builders import keras_inputs, leaf_spaces
+from .distributions import IMPOSSIBLE, Categorical, Gaussian, Product
+from .naming import Variables, named_variables
+
+
+class ChoiceHead:
+    """Discrete, MultiDiscrete and MultiBinary actions, as D choices among at most K."""
+
+    def __init__(self, space: Any) -> None:
+        if isinstance(space, spaces.MultiBinary):
+            counts, start = np.full(space.shape, 2), np.zeros(space.shape)
+        else:
+            counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+            start = space.start
+        counts = np.ravel(counts).astype(int)
+        self._space = space
+        self._start = np.ravel(start).astype(np.int32)
+        self._exists = np.arange(counts.max()) < counts[:, None]
+        self._columns = (np.cumsum(self._exists).reshape(self._exists.shape) - 1).astype(np.int32)
+        self.size = int(counts.sum())
+
+    def noise(self, uniform: tf.Tensor) -> tf.Tensor:
+        """Gumbel noise from uniform noise [N, size]."""
+        return self._table(-tf.math.log(-tf.math.log(uniform)))
+
+    def _table(self, flat: tf.Tensor) -> tf.Tensor:
+        if self._exists.all():
+            return tf.reshape(flat, [-1, *self._exists.shape])
+        return tf.where(self._exists, tf.gather(flat, self._columns, axis=1), IMPOSSIBLE)
+
+    def distribution(
+        self, outputs: tf.Tensor, mask: Any = None, sharpness: Any = None
+    ) -> Categorical:
+        """`mask` [N, size] is non-zero for legal actions. `sharpness` multiplies the logits."""
+        logits = outputs if sharpness is None else outputs * sharpness
+        if mask is not None:
+            legal = tf.reshape(tf.cast(mask, tf.float32), [-1, self.size]) > 0
+            logits = tf.where(legal, logits, IMPOSSIBLE)
+        return Categorical(self._table(logits))
+
+    def to_action(self, sample: tf.Tensor) -> tf.Tensor:
+        action = tf.reshape(sample + self._start, [-1, *self._space.shape])
+        return tf.cast(action, self._space.dtype)
+
+    def from_action(self, action: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(tf.cast(action, tf.int32), [-1, len(self._start)]) - self._start
+
+    def variables(self) -> Variables:
+        return {}
+
+
+class BoxHead:
+    """Box actions, as a Gaussian whose [-1, 1] spans the bounds. Its deviation is state-free."""
+
+    def __init__(
+        self, space: spaces.Box, initial_std: float = 1.0, tanh_mean: bool = False
+    ) -> None:
+        self._space = space
+        self._tanh_mean = tanh_mean
+        self.bounds = Bounds(space)
+        self.size = int(np.prod(space.shape))
+        self.log_std = keras.Variable(np.full(self.size, math.log(initial_std), np.float32))
+
+    def noise(self, uniform: tf.Tensor) -> tf.Tensor:
+        """Normal noise from uniform noise [N, size]."""
+        return math.sqrt(2) * tf.math.erfinv(2 * uniform - 1)
+
+    def distribution(self, outputs: tf.Tensor, mask: Any = None, sharpness: Any = None) -> Gaussian:
+        """`sharpness` divides the variance, as multiplying a log density does."""
+        mean = outputs
+        if self._tanh_mean:
+            mean = tf.where(self.bounds.bounded.ravel(), tf.tanh(outputs), outputs)
+        log_std = self.log_std.value + tf.zeros_like(mean)
+        return Gaussian(
+            mean, log_std if sharpness is None else log_std - tf.math.log(sharpness) / 2
+        )
+
+    def to_action(self, sample: tf.Tensor) -> tf.Tensor:
+        bounds = self.bounds
+        action = bounds.centre + bounds.scale * tf.reshape(sample, [-1, *self._space.shape])
+        action = tf.minimum(tf.maximum(action, bounds.low), bounds.high)
+        is_float = np.dtype(self._space.dtype).kind == "f"
+        return action if is_float else tf.cast(tf.round(action), self._space.dtype)
+
+    def from_action(self, action: tf.Tensor) -> tf.Tensor:
+        sample = (tf.cast(action, tf.float32) - self.bounds.centre) / self.bounds.scale
+        return tf.reshape(sample, [-1, self.size])
+
+    def variables(self) -> Variables:
+        return {"log_std": self.log_std}
+
+
+class ActionHead:
+    """The head for any action space: one independent part per leaf.
+
+    Attributes:
+        size: How many outputs the network must give.
+    """
+
+    def __init__(
+        self, space: spaces.Space, initial_std: float = 1.0, tanh_mean: bool = False
+    ) -> None:
+        self.parts = [
+            BoxHead(leaf, initial_std, tanh_mean)
+            if isinstance(leaf, spaces.Box)
+            else ChoiceHead(leaf)
+            for leaf in leaf_spaces(space)
+        ]
+        self.size = sum(part.size for part in self.parts)
+        self._structure = keras_inputs(space)
+
+    def _split(self, flat: tf.Tensor) -> zip:
+        columns = tf.split(flat, [part.size for part in self.parts], axis=1)
+        return zip(self.parts, columns, strict=True)
+
+    def noise(self, uniform: tf.Tensor) -> tuple:
+        """What `distribution(...).sample` takes, from noise [N, size] in [0, 1)."""
+        return tuple(part.noise(own) for part, own in self._split(tf.maximum(uniform, 2.0**-24)))
+
+    def distribution(self, outputs: tf.Tensor, mask: Any = None, sharpness: Any = None) -> Product:
+        """The distribution for the network's `outputs` [N, size]. A `mask` has that shape too."""
+        masks = [None] * len(self.parts)
+        if mask is not None:
+            masks = [
+                own
+                for _, own in self._split(tf.reshape(tf.cast(mask, tf.float32), [-1, self.size]))
+            ]
+        pairs = zip(self._split(outputs), masks, strict=True)
+        return Product(
+            tuple(part.distribution(own, legal, sharpness) for (part, own), legal in pairs)
+        )
+
+    def to_action(self, sample: tuple) -> Any:
+        """A batch of actions inside the space."""
+        leaves = [part.to_action(own) for part, own in zip(self.parts, sample, strict=True)]
+        return tf.nest.pack_sequence_as(self._structure, leaves)
+
+    def from_action(self, action: Any) -> tuple:
+        """The sample that gives this batch of actions."""
+        pairs = zip(self.parts, tf.nest.flatten(action), strict=True)
+        return tuple(part.from_action(own) for part, own in pairs)
+
+    def variables(self) -> Variables:
+        return named_variables(self.parts if len(self.parts) > 1 else self.parts[0])

@@ -1,0 +1,51 @@
+"""Flat, readable names for variables, which stay the same whatever models were built before."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+Variables = dict[str, Any]
+"""Keras or TensorFlow variables by name, such as `policy/0/kernel`."""
+
+
+def named_variables(part: Any, prefix: str = "") -> Variables:
+    """The variables in `part`, each once, under its first name.
+
+    `part` is a variable, a Keras layer, an object with a `variables()` method, None, or dicts and
+    sequences of those. Layers are numbered in order, skipping those without variables.
+    """
+    if isinstance(part, keras.Variable | tf.Variable):
+        return {prefix: part}
+    found: dict[int, tuple[str, Any]] = {}
+    for key, child in _children(part).items():
+        path = "/".join(str(piece) for piece in (prefix, key) if piece != "")
+        for name, variable in named_variables(child, path).items():
+            found.setdefault(id(variable), (name, variable))
+    return dict(found.values())
+
+
+def _children(part: Any) -> Mapping[Any, Any]:
+    if part is None:
+        return {}
+    if isinstance(part, Mapping):
+        return part
+    if isinstance(part, list | tuple):
+        return part._asdict() if hasattr(part, "_asdict") else dict(enumerate(part))  # type: ignore
+    if not isinstance(part, keras.Layer):
+        return part.variables()
+    layers = [layer for layer in part._flatten_layers(False, False) if layer.variables]
+    children: dict[Any, Any] = dict(enumerate(layers))
+    inner = {id(variable) for layer in layers for variable in layer.variables}
+    for index, variable in enumerate(part.variables):
+        if id(variable) not in inner:
+            # Keras numbers unnamed weights by how many the process has made.
+            unusable = variable.name.startswith("variable") or variable.name in children
+            children[f"weight_{index}" if unusable else variable.name] = variable
+    return children
+
+
+def tensorflow_variable(variable: Any) -> tf.Variable:
+    """The TensorFlow variable behind a Keras one, or the variable itself."""
+    return variable.value if isinstance(variable, keras.Variable) else variable

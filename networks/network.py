@@ -1,0 +1,75 @@
+"""A trunk from a builder, an optional GRU, and linear outputs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from .builders import orthogonal
+from .naming import Variables, named_variables
+
+
+class Network:
+    """What agents train. Its variables are named `0/kernel`, ..., `gru/kernel` and `head/kernel`.
+
+    The trunk always runs in inference mode, so that an output depends on its own row alone.
+
+    Args:
+        trunk: A model from encoded observations to features [N, width].
+        heads: The size and initial gain of each linear output, by name.
+        recurrent_size: The width of a GRU after the trunk; 0 for none.
+    """
+
+    def __init__(
+        self, trunk: keras.Model, heads: Mapping[str, tuple[int, float]], recurrent_size: int = 0
+    ) -> None:
+        self.trunk = trunk
+        self.cell = keras.layers.GRUCell(recurrent_size) if recurrent_size else None
+        width = trunk.outputs[0].shape[-1]
+        if self.cell:
+            self.cell.build((None, width))
+        self.heads = {}
+        for name, (size, gain) in heads.items():
+            self.heads[name] = keras.layers.Dense(size, kernel_initializer=orthogonal(gain))
+            self.heads[name].build((None, recurrent_size or width))
+        self.weights = [
+            weight
+            for layer in (trunk, self.cell, *self.heads.values())
+            if layer
+            for weight in layer.weights
+        ]
+        self.trainable_weights = [weight for weight in self.weights if weight.trainable]
+
+    def initial_state(self, batch_size: Any) -> Any:
+        """The GRU's state at an episode's start; () without one."""
+        return tf.zeros([batch_size, self.cell.units]) if self.cell else ()
+
+    def features(self, inputs: Any) -> tf.Tensor:
+        """The trunk's output."""
+        return self.trunk(inputs, training=False)
+
+    def remember(self, features: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
+        """One step of the GRU: the heads' input and the next state."""
+        if not self.cell:
+            return features, state
+        output, _ = self.cell(features, [state])
+        return output, output
+
+    def __call__(self, inputs: Any, head: str = "head") -> tf.Tensor:
+        """One output of a network without a GRU."""
+        return self.heads[head](self.features(inputs))
+
+    def update_statistics(self, inputs: Any) -> None:
+        """Moves the running statistics of batch normalisation, if any, towards this batch."""
+        if self.trunk.non_trainable_weights:
+            self.trunk(inputs, training=True)
+
+    def follow(self, source: "Network", share: Any = None) -> None:
+        """Copies all of `source`'s weights, or moves that `share` of the way towards them."""
+        for own, other in zip(self.weights, source.weights, strict=True):
+            copy = share is None or not own.trainable
+            own.assign(other.value if copy else own.value + share * (other.value - own.value))
+
+    def variables(self) -> Variables:
+        return named_variables({"": self.trunk, "gru": self.cell, **self.heads})
