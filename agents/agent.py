@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
 import keras
@@ -14,6 +15,7 @@ from ..data.transition import Nest, Transition
 from ..networks.builders import Builder, standard
 from ..networks.encoders import ObservationEncoder
 from ..networks.naming import Variables, named_variables
+from ..networks.network import Network
 from ..networks.normalizers import AllMean, alone
 from .optimizer import Optimizer
 from .settings import AgentSettings
@@ -125,6 +127,15 @@ class Agent(abc.ABC, Generic[SettingsType]):
 
     def on_initialized(self) -> None:  # noqa: B027
         """Called once weights were loaded from other runs, to update copies such as targets."""
+
+    def abandon_episodes(self) -> None:  # noqa: B027
+        """Called when every environment was reset in mid-episode, as on resuming a host one."""
+
+    def observe(self, observation: Nest, networks: Iterable[Network]) -> None:
+        """Updates the normaliser, and the networks' batch normalisation, from a batch [N, ...]."""
+        self.encoder.update(observation)
+        for network in networks:
+            network.update_statistics(self.encoder(observation), self.context.all_mean)
 
     def new_trunk(self, hidden_sizes: tuple[int, ...] | None = None) -> keras.Model:
         """A new model from encoded observations to features."""

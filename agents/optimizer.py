@@ -47,11 +47,23 @@ class Optimizer:
         learning_rate: tf.Tensor | Sequence[tf.Tensor],
     ) -> Metrics:
         """One step down `loss`, at one rate or at one per weight. Returns the loss's metrics."""
+        gradient, metrics = self.differentiate(loss)
+        self.apply(gradient, learning_rate)
+        return metrics
+
+    def differentiate(
+        self, loss: Callable[[], tuple[tf.Tensor, Metrics]]
+    ) -> tuple[tf.Tensor, Metrics]:
+        """The flat gradient of `loss`, and its metrics."""
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self.weights)
             value, metrics = loss()
         gradients = tape.gradient(value, self.weights, unconnected_gradients="zero")
-        gradient = self._all_mean(tf.concat([tf.reshape(part, [-1]) for part in gradients], 0))
+        return tf.concat([tf.reshape(part, [-1]) for part in gradients], 0), metrics
+
+    def apply(self, gradient: tf.Tensor, learning_rate: tf.Tensor | Sequence[tf.Tensor]) -> None:
+        """One step against a flat gradient."""
+        gradient = self._all_mean(gradient)
         self.gradient.assign(gradient)
         direction = self.split(self._direction(self._clip(gradient)))
         rates = (
@@ -59,7 +71,6 @@ class Optimizer:
         )
         for weight, rate, part in zip(self.weights, rates, direction, strict=True):
             weight.assign_sub(rate * part, read_value=False)
-        return metrics
 
     def split(self, flat: tf.Tensor) -> list[tf.Tensor]:
         """A flat vector as one tensor per weight."""

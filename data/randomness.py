@@ -21,6 +21,10 @@ class RandomStream:
         """A new seed for the functions below."""
         return tf.convert_to_tensor(self._state.assign_add(tf.constant([0, 1], tf.int64)))
 
+    def at(self, position: tf.Tensor) -> tf.Tensor:
+        """The seed at an int64 position, without moving on."""
+        return tf.stack([self._state[0], position])
+
     def variables(self) -> dict[str, tf.Variable]:
         return {"seed": self._state}
 

@@ -25,6 +25,7 @@ class Rules(NamedTuple):
     fixed: bool = False
     live: bool = False
     repeated: bool = False
+    code: bool = False
 
 
 def setting(default: Any, help: str, **rules: Any) -> Any:
@@ -35,7 +36,8 @@ def setting(default: Any, help: str, **rules: Any) -> Any:
         help: One or two sentences for `--help` and the reference page.
         **rules: `low` and `high` are inclusive bounds, and `choices` the allowed strings. A `fixed`
             setting cannot change when a run resumes. A `live` one can be edited in `hyper.txt`.
-            A `repeated` one is a tuple whose flag is given once per item.
+            A `repeated` one is a tuple whose flag is given once per item. A `code` one may be
+            `module:callable` or a Python object, and is never loaded on a file's word.
     """
     metadata = {"rules": Rules(help, **rules)}
     if isinstance(default, dict):

@@ -63,3 +63,8 @@ def assign(variables: Nest, values: Nest) -> None:
     """Sets each variable to its value."""
     for variable, value in zip(tf.nest.flatten(variables), tf.nest.flatten(values), strict=True):
         variable.assign(value)
+
+
+def clear(variables: Nest) -> None:
+    """Sets each variable to zeros."""
+    assign(variables, tf.nest.map_structure(tf.zeros_like, variables))

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from .builders import orthogonal
 from .naming import Variables, named_variables
+from .normalizers import AllMean, alone
 
 
 class Network:
@@ -60,10 +61,13 @@ class Network:
         """One output of a network without a GRU."""
         return self.heads[head](self.features(inputs))
 
-    def update_statistics(self, inputs: Any) -> None:
+    def update_statistics(self, inputs: Any, all_mean: AllMean = alone) -> None:
         """Moves the running statistics of batch normalisation, if any, towards this batch."""
-        if self.trunk.non_trainable_weights:
+        statistics = [weight for weight in self.weights if weight.name.startswith("moving_")]
+        if statistics:
             self.trunk(inputs, training=True)
+        for weight in statistics:
+            weight.assign(all_mean(weight.value))
 
     def follow(self, source: "Network", share: Any = None) -> None:
         """Copies all of `source`'s weights, or moves that `share` of the way towards them."""

@@ -1,0 +1,20 @@
+"""Advantage actor-critic (Mnih et al. 2016). With the driver's `overlap` it is A3C."""
+
+import tensorflow as tf
+
+from ..data.loops import Metrics
+from ..data.transition import Transition
+from ..networks.distributions import Product
+from .actor_critic import ActorCritic, Targets
+from .losses import policy_gradient_loss
+from .settings import A2cSettings
+
+
+class A2c(ActorCritic[A2cSettings]):
+    """One gradient step on each unroll, whose length is the n of the n-step returns."""
+
+    def policy_loss(self, distribution: Product, targets: Targets) -> tuple[tf.Tensor, Metrics]:
+        return policy_gradient_loss(distribution.log_prob(targets.sample), targets.advantage), {}
+
+    def learn(self, unroll: Transition) -> Metrics:
+        return self.update(*self.prepare(unroll))

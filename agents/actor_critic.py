@@ -1,0 +1,163 @@
+"""What PPO and A2C share: a value network, advantages, and the update around a policy loss."""
+
+import abc
+from typing import Any, NamedTuple, TypeVar
+
+import tensorflow as tf
+
+from ..data import tensors
+from ..data.loops import Metrics, scan
+from ..data.transition import Nest, Transition
+from ..networks.distributions import Product
+from ..networks.network import Network
+from .agent import Context
+from .losses import squared_error
+from .returns import generalized_advantages, standardize
+from .rewards import RewardScaler
+from .settings import ActorCriticSettings
+from .stochastic import StochasticAgent
+
+SettingsType = TypeVar("SettingsType", bound=ActorCriticSettings)
+
+
+class Sequences(NamedTuple):
+    """Leaves [time, row], with states [1, row]. Without a GRU, every step is a row of length 1."""
+
+    observation: Nest
+    done: tf.Tensor
+    policy_state: Nest
+    value_state: Nest
+
+
+class Targets(NamedTuple):
+    """What the losses compare the networks with. `old` is the policy before the update."""
+
+    sample: Nest
+    old: Product
+    old_log_prob: tf.Tensor
+    advantage: tf.Tensor
+    value: tf.Tensor
+
+
+class ActorCritic(StochasticAgent[SettingsType]):
+    """Subclasses give `policy_loss`, and a `learn` that calls `prepare` and then `update`."""
+
+    def __init__(self, settings: SettingsType, context: Context) -> None:
+        shared, size = settings.share_trunk, settings.recurrent_size
+        self._value_head = "value_head" if shared else "head"
+        value_heads = {self._value_head: (1, 1.0)}
+        super().__init__(
+            settings, context, more_heads=value_heads if shared else {}, recurrent_size=size
+        )
+        self.critic = self.policy if shared else Network(self.new_trunk(), value_heads, size)
+        self._critic_weights = [] if shared else self.critic.trainable_weights
+        self._value_state = tensors.make_variables(self.critic.initial_state(settings.num_envs))
+        self.rewards = RewardScaler(settings, context.all_mean)
+        self.optimizer = self.new_optimizer(self.policy_weights + self._critic_weights)
+
+    @abc.abstractmethod
+    def policy_loss(self, distribution: Product, targets: Targets) -> tuple[tf.Tensor, Metrics]:
+        """The loss of each step [N], and further [N] tensors whose means are logged."""
+
+    def _value(self, hidden: tf.Tensor) -> tf.Tensor:
+        return self.critic.heads[self._value_head](hidden)[:, 0]
+
+    def value(self, observation: Nest) -> tf.Tensor:
+        """The estimated return from an episode's first observation, in the environment's units."""
+        state = self.critic.initial_state(tensors.batch_size(observation))
+        hidden, _ = self.critic.remember(self.critic.features(self.encoder(observation)), state)
+        return self._value(hidden) * self.rewards.scale()
+
+    @staticmethod
+    def _unroll(network: Network, inputs: Nest, done: tf.Tensor, state: Nest) -> tf.Tensor:
+        """The last hidden layer [time * row, width], forgetting at the end of each episode."""
+        features = network.features(inputs)
+        if not network.cell:
+            return features
+
+        def step(state: tf.Tensor, row: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+            hidden, state = network.remember(row[0], state)
+            return tf.where(row[1][:, None], 0.0, state), hidden
+
+        rows = (tensors.split_axis(features, done.shape[0]), done)
+        return tensors.merge_axes(scan(step, state[0], rows, outputs=state[0])[1])
+
+    def run(self, sequences: Sequences) -> tuple[Product, tf.Tensor]:
+        """The policy and the critic's last hidden layer, both flat [time * row]."""
+        observation = tensors.merge_axes(sequences.observation)
+        inputs = self.encoder(observation)
+        hidden = self._unroll(self.policy, inputs, sequences.done, sequences.policy_state)
+        distribution = self.distribution(hidden, observation)
+        if self.critic is not self.policy:
+            hidden = self._unroll(self.critic, inputs, sequences.done, sequences.value_state)
+        return distribution, hidden
+
+    def prepare(self, unroll: Transition) -> tuple[Sequences, Targets]:
+        """Updates the running statistics, then estimates advantages."""
+        settings, shape = self.settings, unroll.reward.shape
+        flat = tensors.merge_axes(unroll)
+        self.observe(flat.observation, dict.fromkeys([self.policy, self.critic]))
+        self.rewards.update(unroll)
+        length = shape[0] if settings.recurrent_size else 1
+        first_state = tf.nest.map_structure(lambda state: state[:1], unroll.extras["state"])
+        carried = tf.nest.map_structure(lambda state: state[None], tensors.read(self._value_state))
+        sequences = Sequences(
+            *tensors.split_axis((flat.observation, flat.done), length), first_state, carried
+        )
+        old, hidden = self.run(sequences)
+        # A GRU's output is its state, so one more step from each gives the next values.
+        next_features = self.critic.features(self.encoder(flat.next_observation))
+        next_hidden, _ = self.critic.remember(next_features, hidden)
+        if settings.recurrent_size:
+            self._value_state.assign(tf.where(unroll.done[-1][:, None], 0.0, hidden[-shape[1] :]))
+        value = tf.reshape(self._value(hidden), shape)
+        advantage = generalized_advantages(
+            self.rewards(unroll.reward),
+            value,
+            tf.reshape(self._value(next_hidden), shape),
+            unroll.terminated,
+            unroll.done,
+            discount=settings.discount,
+            gae_lambda=settings.gae_lambda,
+        )
+        advantage, value = tensors.merge_axes((advantage, advantage + value))
+        if settings.normalize_advantages:
+            advantage = standardize(advantage, all_mean=self.context.all_mean)
+        sample = flat.extras["sample"]
+        targets = Targets(sample, old, old.log_prob(sample), advantage, value)
+        return sequences, tensors.split_axis(targets, length)
+
+    def update(self, sequences: Sequences, targets: Targets) -> Metrics:
+        """One gradient step."""
+        targets = tensors.merge_axes(targets)
+
+        def loss() -> tuple[tf.Tensor, Metrics]:
+            distribution, hidden = self.run(sequences)
+            policy_loss, more = self.policy_loss(distribution, targets)
+            value_loss = squared_error(self._value(hidden), targets.value)
+            entropy = distribution.entropy()
+            bonus = self.live["entropy_beta"].value * entropy
+            total = tf.reduce_mean(policy_loss + self.settings.value_weight * value_loss - bonus)
+            terms = {
+                "policy_loss": policy_loss,
+                "value_loss": value_loss,
+                "entropy": entropy,
+                **more,
+            }
+            means = tf.reduce_mean(tf.stack(list(terms.values())), 1)
+            return total, dict(zip(terms, tf.unstack(means), strict=True))
+
+        rate, own_rate = self.learning_rate(), self.settings.value_learning_rate
+        value_rate = rate if own_rate is None else own_rate * self.annealing()
+        rates = [rate] * len(self.policy_weights) + [value_rate] * len(self._critic_weights)
+        return self.optimizer.minimize(loss, rates)
+
+    def abandon_episodes(self) -> None:
+        tensors.clear((self._value_state, self.rewards.running_return))
+
+    def models(self) -> dict[str, Any]:
+        return super().models() | {"value": self.critic, "reward_normalizer": self.rewards}
+
+    def training_state(self) -> dict[str, Any]:
+        episodes = {"value_state": self._value_state, "return": self.rewards.running_return}
+        return {"optimizer": self.optimizer, "unfinished": episodes}

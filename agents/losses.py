@@ -1,0 +1,57 @@
+"""Losses as pure functions. Every tensor is [N], and so is the result unless it says otherwise."""
+
+import tensorflow as tf
+
+
+def _like(tensor: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
+    """A constant of `other`'s shape. [N] against [N, 1] would broadcast silently."""
+    return tf.stop_gradient(tf.ensure_shape(tensor, other.shape))
+
+
+def policy_gradient_loss(log_prob: tf.Tensor, advantage: tf.Tensor) -> tf.Tensor:
+    """The likelihood-ratio loss (Williams 1992)."""
+    return -log_prob * _like(advantage, log_prob)
+
+
+def clipped_policy_loss(
+    log_prob: tf.Tensor, old_log_prob: tf.Tensor, advantage: tf.Tensor, *, clip: tf.Tensor | float
+) -> tf.Tensor:
+    """PPO's pessimistic policy loss (Schulman et al. 2017, eq. 7)."""
+    ratio = tf.exp(log_prob - _like(old_log_prob, log_prob))
+    advantage = _like(advantage, log_prob)
+    return -tf.minimum(ratio * advantage, tf.clip_by_value(ratio, 1 - clip, 1 + clip) * advantage)
+
+
+def kl_policy_loss(
+    log_prob: tf.Tensor,
+    old_log_prob: tf.Tensor,
+    advantage: tf.Tensor,
+    kl: tf.Tensor,
+    *,
+    beta: tf.Tensor | float,
+    cutoff: float,
+    cutoff_weight: float,
+) -> tf.Tensor:
+    """BatchPPO's loss (Hafner et al. 2017): a KL penalty, and a steep one on mean KL past `cutoff`."""
+    ratio = tf.exp(log_prob - _like(old_log_prob, log_prob))
+    excess = tf.nn.relu(tf.reduce_mean(kl) - cutoff)
+    penalty = beta * tf.ensure_shape(kl, log_prob.shape) + cutoff_weight * tf.square(excess)
+    return -ratio * _like(advantage, log_prob) + penalty
+
+
+def adapt_kl_weight(beta: tf.Tensor, kl: tf.Tensor, *, target: float) -> tf.Tensor:
+    """The next penalty weight, a scalar. It is bounded so that it can always come back."""
+    factor = tf.where(kl > 1.3 * target, 1.5, tf.where(kl < 0.7 * target, 1 / 1.5, 1.0))
+    return tf.clip_by_value(beta * factor, 1e-4, 1e4)
+
+
+def squared_error(value: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+    """`(value - target)^2`."""
+    return tf.square(value - _like(target, value))
+
+
+def huber_error(value: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+    """Half the squared error up to an error of 1, and linear beyond."""
+    error = tf.abs(value - _like(target, value))
+    quadratic = tf.minimum(error, 1.0)
+    return quadratic * (error - 0.5 * quadratic)

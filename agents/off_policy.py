@@ -1,0 +1,85 @@
+"""What DQN and SAC share: filling replay, and bursts of updates from it."""
+
+import abc
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from ..data import tensors
+from ..data.loops import Metrics, average_over
+from ..data.replay import Replay, Sample
+from ..data.transition import Transition
+from ..networks.network import Network
+from .agent import Agent, Context
+from .returns import n_step_target
+from .rewards import RewardScaler
+from .settings import ReplaySettings
+
+SettingsType = TypeVar("SettingsType", bound=ReplaySettings)
+
+
+class OffPolicyAgent(Agent[SettingsType]):
+    """Subclasses give `update` and list their trained `networks`."""
+
+    networks: Iterable[Network]
+
+    def __init__(self, settings: SettingsType, context: Context) -> None:
+        super().__init__(settings, context)
+        self.rewards = RewardScaler(settings, context.all_mean)
+        if context.training:
+            self.replay = Replay(
+                tensors.tensor_specs(context.observation_space),
+                tensors.tensor_specs(context.action_space),
+                capacity=settings.replay_capacity,
+                num_envs=settings.num_envs,
+                unroll_length=settings.unroll_length,
+                frame_stack=context.frame_stack,
+                n_step=settings.n_step,
+                prioritized=settings.prioritized,
+            )
+
+    @abc.abstractmethod
+    def update(self, sample: Sample) -> tuple[tf.Tensor, Metrics]:
+        """One gradient step. Returns the error of each sampled step [N], and metrics."""
+
+    def target(self, sample: Sample, next_value: tf.Tensor) -> tf.Tensor:
+        """The n-step target [N] for a sample."""
+        rewards, discount = self.rewards(sample.rewards), self.settings.discount
+        return n_step_target(
+            rewards, sample.steps, sample.terminated, next_value, discount=discount
+        )
+
+    def times_due(self, interval: float) -> tf.Tensor:
+        """How many multiples of `interval` environment steps the present unroll passes."""
+        start = tf.cast(self.step, tf.float64)
+        end = start + self.settings.unroll_steps
+        return tf.cast(tf.floor(end / interval) - tf.floor(start / interval), tf.int32)
+
+    def _replay_once(self, _: tf.Tensor) -> Metrics:
+        settings = self.settings
+        exponent = (
+            settings.importance_exponent + (1 - settings.importance_exponent) * self.progress()
+        )
+        sample = self.replay.sample(self.random.next(), settings.batch_size, exponent)
+        error, metrics = self.update(sample)
+        if settings.prioritized:
+            self.replay.set_priorities(sample, (tf.abs(error) + 1e-6) ** settings.priority_exponent)
+        return metrics
+
+    def learn(self, unroll: Transition) -> Metrics:
+        settings = self.settings
+        self.observe(tensors.merge_axes(unroll.observation), self.networks)
+        self.rewards.update(unroll)
+        self.replay.add(unroll)
+        warm = self.step + settings.unroll_steps > settings.warmup_steps
+        updates = tf.where(warm, self.times_due(settings.update_interval), 0)
+        return average_over(updates, self._replay_once) | {"updates": tf.cast(updates, tf.float32)}
+
+    def abandon_episodes(self) -> None:
+        self.replay.cut_episodes()
+        tensors.clear(self.rewards.running_return)
+
+    def training_state(self) -> dict[str, Any]:
+        unfinished = {"return": self.rewards.running_return}
+        return {"optimizer": self.optimizers, "replay": self.replay, "unfinished": unfinished}

@@ -1,0 +1,85 @@
+"""Returns and advantages. Unless a docstring says otherwise, tensors are [time, environment]."""
+
+import tensorflow as tf
+
+from ..data.loops import scan
+from ..networks.normalizers import AllMean, alone
+
+
+def discounted_sums(values: tf.Tensor, done: tf.Tensor, discount: float) -> tf.Tensor:
+    """`sums[t] = values[t] + discount * sums[t + 1]`, within an episode and within the unroll."""
+
+    def step(later: tf.Tensor, row: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        total = row[0] + row[1] * later
+        return total, total
+
+    zeros = tf.zeros(values.shape[1:])
+    discounts = tf.where(tf.ensure_shape(done, values.shape), 0.0, discount)
+    return scan(step, zeros, (values, discounts), outputs=zeros, reverse=True)[1]
+
+
+def running_sums(
+    values: tf.Tensor, done: tf.Tensor, discount: float, carry: tf.Variable
+) -> tf.Tensor:
+    """`sums[t] = values[t] + discount * sums[t - 1]`, within an episode.
+
+    `carry` [environment] links one unroll to the next.
+    """
+
+    def step(earlier: tf.Tensor, row: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        total = row[0] + discount * earlier
+        return tf.where(row[1], 0.0, total), total
+
+    last, sums = scan(step, tf.convert_to_tensor(carry), (values, done), outputs=carry)
+    carry.assign(last)
+    return sums
+
+
+def generalized_advantages(
+    reward: tf.Tensor,
+    value: tf.Tensor,
+    next_value: tf.Tensor,
+    terminated: tf.Tensor,
+    done: tf.Tensor,
+    *,
+    discount: float,
+    gae_lambda: float,
+) -> tf.Tensor:
+    """GAE (Schulman et al. 2016, eq. 16). With `gae_lambda` 1, the n-step return less the value.
+
+    A truncated episode ends the sum, but still bootstraps from the value of its last observation.
+    """
+    future = tf.where(terminated, 0.0, tf.ensure_shape(next_value, reward.shape))
+    error = reward + discount * future - tf.ensure_shape(value, reward.shape)
+    return discounted_sums(error, done, discount * gae_lambda)
+
+
+def n_step_target(
+    rewards: tf.Tensor,
+    steps: tf.Tensor,
+    terminated: tf.Tensor,
+    next_value: tf.Tensor,
+    *,
+    discount: float,
+) -> tf.Tensor:
+    """`sum_k discount^k rewards[k] + discount^steps next_value`. `rewards` is [N, n], the rest [N]."""
+    powers = tf.constant([discount**k for k in range(rewards.shape[1] + 1)])
+    future = tf.where(terminated, 0.0, tf.ensure_shape(next_value, steps.shape))
+    return tf.reduce_sum(rewards * powers[:-1], 1) + tf.gather(powers, steps) * future
+
+
+def standardize(
+    values: tf.Tensor, weight: tf.Tensor | None = None, all_mean: AllMean = alone
+) -> tf.Tensor:
+    """Zero mean and unit deviation where `weight` is 1, over all replicas. Equal values give 0."""
+    weight = tf.ones_like(values) if weight is None else weight
+
+    def mean(terms: tf.Tensor) -> tf.Tensor:
+        sums = all_mean(tf.stack([tf.reduce_sum(terms * weight), tf.reduce_sum(weight)]))
+        return tf.math.divide_no_nan(sums[0], sums[1])
+
+    centre = mean(values)
+    # The floor follows the mean, whose rounding error is all that is left of equal values.
+    return (values - centre) / (
+        tf.sqrt(mean(tf.square(values - centre))) + 1e-4 * tf.abs(centre) + 1e-8
+    )

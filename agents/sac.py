@@ -1,0 +1,132 @@
+"""Soft actor-critic with twin critics and a learned temperature (Haarnoja et al. 2018)."""
+
+import math
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from ..data import randomness
+from ..data.loops import Metrics
+from ..data.replay import Sample
+from ..data.transition import Nest
+from ..networks.builders import dense_layers, join, keras_inputs
+from ..networks.distributions import Gaussian, squash
+from ..networks.heads import BoxHead
+from ..networks.network import Network
+from .agent import Context
+from .losses import squared_error
+from .off_policy import OffPolicyAgent
+from .settings import SacSettings
+
+_LOG_STD_RANGE = (-20.0, 2.0)
+
+
+class Sac(OffPolicyAgent[SacSettings]):
+    """Networks see actions in [-1, 1], which tanh enforces on the axes that have bounds."""
+
+    def __init__(self, settings: SacSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self.head = BoxHead(context.action_space)  # type: ignore
+        self._bounded = self.head.bounds.bounded.ravel()
+        self.policy = Network(self.new_trunk(), {"head": (2 * self.head.size, 0.01)})
+        self.critics = [self._new_critic() for _ in range(2)]
+        self.delayed = [self._new_critic() for _ in range(2)]
+        self.networks = [self.policy]
+        self.log_temperature = keras.Variable(math.log(settings.initial_temperature))
+        self._critic_optimizer = self.new_optimizer(
+            [weight for critic in self.critics for weight in critic.trainable_weights]
+        )
+        self._policy_optimizer = self.new_optimizer(
+            [*self.policy.trainable_weights, self.log_temperature]
+        )
+        self.on_initialized()
+
+    def _new_critic(self) -> Network:
+        observation, action = keras_inputs(self.encoder.space), keras.Input((self.head.size,))
+        features = join([self.new_trunk(())(observation), action])
+        hidden = dense_layers(features, self.settings.hidden_sizes, self.settings.activation)
+        trunk = keras.Model({"observation": observation, "action": action}, hidden)
+        return Network(trunk, {"head": (1, 0.1)})
+
+    def _gaussian(self, inputs: Nest) -> Gaussian:
+        mean, log_std = tf.split(self.policy(inputs), 2, axis=1)
+        return Gaussian(mean, tf.clip_by_value(log_std, *_LOG_STD_RANGE))
+
+    def _to_action(self, unsquashed: tf.Tensor) -> tf.Tensor:
+        return self.head.to_action(tf.where(self._bounded, tf.tanh(unsquashed), unsquashed))
+
+    @staticmethod
+    def _q(critics: list[Network], inputs: Nest, action: tf.Tensor) -> list[tf.Tensor]:
+        return [critic({"observation": inputs, "action": action})[:, 0] for critic in critics]
+
+    def draw_noise(self, seed: tf.Tensor, count: int, step: tf.Tensor) -> Nest:
+        # The first policy is about as wide as the bounds, so it also serves for the warm-up.
+        return randomness.normal(seed, [count, self.head.size])
+
+    def act(self, observation: Nest, state: Nest, noise: Nest) -> tuple[Nest, Nest, Nest]:
+        return self._to_action(self._gaussian(self.encoder(observation)).sample(noise)), (), state
+
+    def best_action(self, observation: Nest, state: Nest) -> tuple[Nest, Nest]:
+        return self._to_action(self._gaussian(self.encoder(observation)).mode()), state
+
+    def value(self, observation: Nest) -> tf.Tensor:
+        """The soft return of the best action, in the environment's units."""
+        action = self.head.from_action(self.best_action(observation, ())[0])
+        return (
+            tf.minimum(*self._q(self.critics, self.encoder(observation), action))
+            * self.rewards.scale()
+        )
+
+    def update(self, sample: Sample) -> tuple[tf.Tensor, Metrics]:
+        settings, rate = self.settings, self.learning_rate()
+        inputs, next_inputs = (
+            self.encoder(sample.observation),
+            self.encoder(sample.next_observation),
+        )
+        noise = randomness.normal(self.random.next(), [2, settings.batch_size, self.head.size])
+        temperature = tf.exp(self.log_temperature.value)
+        next_action, next_log_prob = squash(self._gaussian(next_inputs), noise[0], self._bounded)
+        next_q = tf.minimum(*self._q(self.delayed, next_inputs, next_action))
+        target = self.target(sample, next_q - temperature * next_log_prob)
+        wanted_entropy = (
+            -self.head.size if settings.target_entropy is None else settings.target_entropy
+        )
+
+        def critic_loss() -> tuple[tf.Tensor, Metrics]:
+            twins = self._q(self.critics, inputs, self.head.from_action(sample.action))
+            loss = 0.5 * tf.reduce_mean(
+                sample.weight * tf.add_n([squared_error(q, target) for q in twins])
+            )
+            return loss, {"critic_loss": loss, "q": twins[0]}
+
+        def policy_loss() -> tuple[tf.Tensor, Metrics]:
+            action, log_prob = squash(self._gaussian(inputs), noise[1], self._bounded)
+            q = tf.minimum(*self._q(self.critics, inputs, action))
+            loss, entropy = tf.reduce_mean(temperature * log_prob - q), -tf.reduce_mean(log_prob)
+            temperature_loss = self.log_temperature.value * tf.stop_gradient(
+                entropy - wanted_entropy
+            )
+            return loss + temperature_loss, {"policy_loss": loss, "entropy": entropy}
+
+        metrics = self._critic_optimizer.minimize(critic_loss, rate)
+        metrics |= self._policy_optimizer.minimize(policy_loss, rate)
+        for delayed, critic in zip(self.delayed, self.critics, strict=True):
+            delayed.follow(critic, settings.target_update_share)
+        q = metrics.pop("q")
+        return q - target, metrics | {"average_q": tf.reduce_mean(q), "temperature": temperature}
+
+    def on_initialized(self) -> None:
+        for delayed, critic in zip(self.delayed, self.critics, strict=True):
+            delayed.follow(critic)
+
+    def models(self) -> dict[str, Any]:
+        return {
+            "policy": self.policy,
+            "critic": self.critics,
+            "log_temperature": self.log_temperature,
+            "reward_normalizer": self.rewards,
+        }
+
+    def training_state(self) -> dict[str, Any]:
+        return super().training_state() | {"target": self.delayed}

@@ -1,0 +1,36 @@
+"""Refusing a buffer that will not fit, before it is made."""
+
+import numpy as np
+import psutil
+import tensorflow as tf
+
+from .errors import UsageError
+from .transition import Nest
+
+
+def row_bytes(specs: Nest) -> int:
+    """The size of one value of each spec or tensor, together."""
+    return sum(int(np.prod(spec.shape)) * spec.dtype.size for spec in tf.nest.flatten(specs))
+
+
+def check_fits(specs: Nest, rows: int, setting: str) -> None:
+    """Raises unless `rows` values fit twice: saving and restoring them takes a copy."""
+    needed, free = 2 * rows * row_bytes(specs), psutil.virtual_memory().available
+    if needed > free:
+        raise UsageError(
+            f"{setting} needs {needed / 1e9:,.1f} GB of memory, but {free / 1e9:,.1f} GB is free. "
+            f"Lower it to under {free / needed:.2g} of that."
+        )
+
+
+def allocate(specs: Nest, rows: int) -> Nest:
+    """A zeroed variable [rows, ...] for each spec."""
+    return tf.nest.map_structure(
+        lambda spec: tf.Variable(tf.zeros([rows, *spec.shape], spec.dtype), trainable=False), specs
+    )
+
+
+def write_rows(variables: Nest, rows: tf.Tensor, values: Nest) -> None:
+    """Sets `variable[rows] = value` in place. `rows` is an int32 tensor of any shape."""
+    for variable, value in zip(tf.nest.flatten(variables), tf.nest.flatten(values), strict=True):
+        variable.scatter_nd_update(rows[..., None], value)

@@ -1,0 +1,55 @@
+"""Holding steps back until their episode is over."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from .memory import allocate, check_fits, write_rows
+from .tensors import gather
+from .transition import Nest
+
+
+class Window(NamedTuple):
+    """The stored steps [time, environment], oldest first.
+
+    `finished` marks the steps of the episodes that the last unroll ended; `slot` is for `read`.
+    """
+
+    slot: tf.Tensor
+    done: tf.Tensor
+    finished: tf.Tensor
+
+
+class EpisodeStore:
+    """A ring of each environment's last `capacity` steps and newest unroll.
+
+    Args:
+        specs: What to keep of one step.
+    """
+
+    def __init__(self, specs: Nest, *, capacity: int, num_envs: int, unroll_length: int) -> None:
+        self._capacity, self._num_envs = capacity, num_envs
+        self._length = capacity + unroll_length
+        check_fits(specs, self._length * num_envs, f"episode_capacity={capacity}")
+        self._steps = allocate(specs, self._length * num_envs)
+        self._oldest = tf.Variable(0, trainable=False)
+        self.waiting = tf.Variable(tf.zeros(num_envs, tf.int32), trainable=False)
+
+    def add(self, steps: Nest, done: tf.Tensor) -> Window:
+        """Stores the next unroll [time, environment]."""
+        time = tf.range(self._length)[:, None]
+        oldest = self._oldest.assign((self._oldest + done.shape[0]) % self._length)
+        slot = (oldest + time) % self._length * self._num_envs + tf.range(self._num_envs)
+        write_rows(self._steps, slot[self._capacity :], steps)
+        done = tf.pad(done, [[self._capacity, 0], [0, 0]])
+        first = self._capacity - self.waiting
+        end = tf.maximum(tf.reduce_max(tf.where(done, time + 1, 0), 0), first)
+        self.waiting.assign(tf.minimum(self._length - end, self._capacity))
+        return Window(slot, done, (time >= first) & (time < end))
+
+    def read(self, slot: tf.Tensor) -> Nest:
+        """The steps in these slots."""
+        return gather(self._steps, slot)
+
+    def variables(self) -> dict[str, Any]:
+        return {"steps": self._steps, "oldest": self._oldest, "waiting": self.waiting}

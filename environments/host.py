@@ -1,0 +1,183 @@
+"""A batch of gymnasium environments in this process."""
+
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from ..data.errors import UsageError
+from ..data.spaces import field_name, leaves, map_space, zeros
+from ..data.transition import Nest
+from .environment import Environment, Step
+from .watchdog import Watchdog
+
+Factory = Callable[[int], gymnasium.Env]
+"""Makes the environment with a given index."""
+
+
+class EnvironmentFailure(UsageError):
+    """The user's environment raised, exited, hung or broke its own spaces."""
+
+
+def failure(where: str, error: BaseException) -> EnvironmentFailure:
+    """Says `where` the error arose, with the frames of the traceback that are not Lockstep's."""
+    if isinstance(error, UsageError):
+        return EnvironmentFailure(f"{where}: {error}")
+    ours = (str(Path(__file__).parent), str(Path(gymnasium.__file__).parent))
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(ours)
+    ]
+    lines = "".join(traceback.format_list(frames[-5:]))
+    return EnvironmentFailure(f"{where}: {type(error).__name__}: {error}\n{lines}".rstrip())
+
+
+def empty_step(observation_space: spaces.Space, num_envs: int) -> Step:
+    """The arrays that a batch fills on each step."""
+    flags = (np.zeros(num_envs, bool) for _ in range(2))
+    observations = (zeros(observation_space, num_envs) for _ in range(2))
+    return Step(np.zeros(num_envs, np.float32), *flags, *observations)
+
+
+def episode_seed(seed: int, index: int) -> int:
+    """A seed for one environment, unrelated to those of any other run or index."""
+    return int(np.random.SeedSequence([seed, index]).generate_state(1)[0] >> 1)
+
+
+def writer(space: spaces.Space, arrays: Nest, path: tuple = ()) -> Callable[[Any, Nest], None]:
+    """A function that checks an observation and copies it to one row, or a slice, of `arrays`."""
+    name = field_name("observation", path)
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        keys = list(space.spaces) if isinstance(space, spaces.Dict) else range(len(space))
+        parts = [(key, writer(space[key], arrays[key], (*path, key))) for key in keys]  # type: ignore
+
+        def write_parts(row: Any, value: Nest) -> None:
+            for key, write_part in parts:
+                try:
+                    part = value[key]
+                except (LookupError, TypeError):
+                    raise UsageError(
+                        f"{name} has no part {key!r}, which its space declares."
+                    ) from None
+                write_part(row, part)
+
+        return write_parts
+
+    def write(row: Any, value: Any) -> None:
+        if getattr(value, "shape", None) != space.shape and np.shape(value) != arrays[row].shape:
+            raise UsageError(
+                f"{name} has shape {np.shape(value)}, but its space declares {space.shape}."
+            )
+        arrays[row] = value
+
+    return write
+
+
+def split_actions(space: spaces.Space, action: Nest) -> Sequence[Any]:
+    """A batch of actions as one action for each environment, which it may keep."""
+    if isinstance(space, spaces.Discrete):
+        return action.tolist()
+    if isinstance(space, spaces.Dict):
+        columns = [split_actions(space[key], action[key]) for key in space.spaces]
+        return [dict(zip(space.spaces, row, strict=True)) for row in zip(*columns, strict=True)]
+    if isinstance(space, spaces.Tuple):
+        return list(zip(*map(split_actions, space.spaces, action), strict=True))
+    batch = action.astype(space.dtype)
+    return [batch[row, ...] for row in range(len(batch))]
+
+
+class GymnasiumBatch(Environment):
+    """Steps its environments one after another, straight into the batch's arrays.
+
+    Args:
+        name: For messages.
+        factory: Makes each environment.
+        indices: The indices to make.
+        timeout: Seconds that one call to an environment may take; 0 for no limit.
+        arrays: Where to write, if not to new arrays.
+    """
+
+    simulator = "gymnasium"
+
+    def __init__(
+        self,
+        name: str,
+        factory: Factory,
+        indices: Sequence[int],
+        timeout: float = 0,
+        arrays: Step | None = None,
+    ) -> None:
+        self.name, self.num_envs, self._indices = name, len(indices), indices
+        self.envs = [factory(index) for index in indices]
+        self.observation_space = self.envs[0].observation_space
+        self.action_space = self.envs[0].action_space
+        for index, env in zip(indices, self.envs, strict=True):
+            if _layout(env) != _layout(self.envs[0]):
+                raise UsageError(
+                    f"Environment {index} of {name} has other spaces than environment {indices[0]}."
+                )
+        self._arrays = arrays or empty_step(self.observation_space, self.num_envs)
+        self._write = writer(self.observation_space, self._arrays.observation)
+        self._write_next = writer(self.observation_space, self._arrays.next_observation)
+        self._pairs: list[tuple[np.ndarray, np.ndarray]] = []
+        map_space(
+            lambda _, *pair: self._pairs.append(pair), self.observation_space, *self._arrays[3:]
+        )
+        self._steps = 0
+        self._watchdog = Watchdog(timeout)
+
+    def reset(self, seed: int) -> Nest:
+        self._steps = 0
+        for row, (index, env) in enumerate(zip(self._indices, self.envs, strict=True)):
+            self._watchdog.task = ("reset", row)
+            try:
+                self._write(row, env.reset(seed=episode_seed(seed, index))[0])
+            except (Exception, SystemExit) as error:
+                raise failure(
+                    f"Environment {index} of {self.name} failed to reset", error
+                ) from error
+            finally:
+                self._watchdog.task = None
+        return self._arrays.observation
+
+    def step(self, action: Nest) -> Step:
+        arrays, write_next, watchdog = self._arrays, self._write_next, self._watchdog
+        rewards, terminations, truncations = arrays[:3]
+        self._steps += 1
+        ended, row = [], 0
+        try:
+            for row, own in enumerate(split_actions(self.action_space, action)):
+                watchdog.task = self._steps * self.num_envs + row
+                observation, rewards[row], terminated, truncated, _ = self.envs[row].step(own)
+                write_next(row, observation)
+                terminations[row], truncations[row] = terminated, truncated
+                if terminated or truncated:
+                    ended.append(row)
+            for following, current in self._pairs:
+                current[...] = following
+            for row in ended:
+                watchdog.task = -self._steps * self.num_envs - row
+                self._write(row, self.envs[row].reset()[0])
+        except (Exception, SystemExit) as error:
+            where = (
+                f"Environment {self._indices[row]} of {self.name} failed at its step {self._steps}"
+            )
+            raise failure(where, error) from error
+        finally:
+            watchdog.task = None
+        return arrays
+
+    def close(self) -> None:
+        self._watchdog.close()
+        for env in self.envs:
+            env.close()
+
+
+def _layout(env: gymnasium.Env) -> tuple:
+    """What environments of one batch must share. Their observations' bounds may differ."""
+    return [(path, leaf.shape) for path, leaf in leaves(env.observation_space)], env.action_space

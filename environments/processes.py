@@ -1,0 +1,168 @@
+"""A batch split over worker processes, which write into shared memory.
+
+A worker is a fresh interpreter that runs `worker.py`. It never loads TensorFlow or the user's main
+module, so scripts need no main guard and notebooks work.
+"""
+
+import mmap
+import os
+import select
+import subprocess
+import sys
+import tempfile
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+import cloudpickle
+import numpy as np
+from gymnasium import spaces
+
+from ..data.errors import UsageError
+from ..data.spaces import array_dtype, map_space
+from ..data.transition import Nest
+from .environment import Environment, Step
+from .host import EnvironmentFailure, Factory
+from .watchdog import timeout_message
+
+STEP, DONE, MORE = b"s", b"d", b"m"
+"""One byte asks for a step and one answers. `MORE` says that a pickled message follows."""
+
+_START_SECONDS = 60
+
+
+def available_cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+class Layout(NamedTuple):
+    """Where a batch's arrays lie in shared memory."""
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    num_envs: int
+
+    def arrays(self, memory: mmap.mmap | None, rows: slice = slice(None)) -> tuple[Step, Nest, int]:
+        """Those rows of the step's arrays and of the actions, and the bytes that all rows take."""
+        offset = 0
+
+        def take(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+            nonlocal offset
+            array = np.ndarray((self.num_envs, *shape), dtype, memory, offset if memory else 0)
+            offset += -(-array.nbytes // 64) * 64
+            return array[rows]
+
+        scalars = [take((), np.dtype(kind)) for kind in (np.float32, bool, bool)]
+        following, current, action = (
+            map_space(lambda leaf: take(leaf.shape, array_dtype(leaf)), space)
+            for space in (self.observation_space, self.observation_space, self.action_space)
+        )
+        return Step(*scalars, following, current), action, offset
+
+
+class _Worker(NamedTuple):
+    process: subprocess.Popen
+    connection: Connection
+    indices: range
+
+
+class ProcessBatch(Environment):
+    """Gives the same results as `GymnasiumBatch`, with many environments in each worker."""
+
+    simulator = "processes"
+
+    def __init__(
+        self, name: str, factory: Factory, layout: Layout, num_workers: int, timeout: float = 0
+    ) -> None:
+        self.name, self._timeout = name, timeout
+        self.observation_space, self.action_space, self.num_envs = layout
+        self._workers: list[_Worker] = []
+        try:
+            pickled = cloudpickle.dumps(factory)
+        except Exception as error:
+            raise UsageError(
+                f"{name} cannot be sent to worker processes ({error}). Pass a function that makes "
+                "the environment, or use --simulator=gymnasium."
+            ) from error
+        bounds = np.linspace(0, self.num_envs, min(num_workers, self.num_envs) + 1).astype(int)
+        # A file without a name leaves nothing behind, however the run ends.
+        with tempfile.TemporaryFile() as file:
+            file.truncate(layout.arrays(None)[2])
+            self._arrays, self._action, _ = layout.arrays(mmap.mmap(file.fileno(), 0))
+            try:
+                for indices in map(range, bounds[:-1], bounds[1:]):
+                    self._start(file.fileno(), indices)
+                for worker in self._workers:
+                    worker.connection.send(sys.path)
+                    worker.connection.send((name, pickled, layout, worker.indices))
+                self._wait(timeout and timeout + _START_SECONDS)
+            except BaseException:
+                self.close()
+                raise
+
+    def _start(self, memory: int, indices: range) -> None:
+        ours, theirs = Pipe()
+        with theirs:
+            handles = (theirs.fileno(), memory)
+            command = [sys.executable, "-P", "-m", f"{__package__}.worker", *map(str, handles)]
+            # In its own session, a worker misses Ctrl-C, so the run can finish its unroll and save.
+            process = subprocess.Popen(
+                command, pass_fds=handles, stdin=subprocess.DEVNULL, start_new_session=True
+            )
+        self._workers.append(_Worker(process, ours, indices))  # type: ignore
+
+    def _lost(self, worker: _Worker, cause: str | None = None) -> EnvironmentFailure:
+        if cause:
+            worker.process.kill()
+        span = f"{worker.indices[0]} to {worker.indices[-1]}"
+        cause = cause or f"it exited with status {worker.process.wait()}"
+        return EnvironmentFailure(
+            f"The worker for environments {span} of {self.name} failed: {cause}."
+        )
+
+    def _ask(self, request: bytes, message: object = None) -> None:
+        for worker in self._workers:
+            try:
+                os.write(worker.connection.fileno(), request)
+                if request == MORE:
+                    worker.connection.send(message)
+            except OSError:
+                raise self._lost(worker) from None
+        self._wait(self._timeout)
+
+    def _wait(self, timeout: float) -> None:
+        for worker in self._workers:
+            handle = worker.connection.fileno()
+            poll = select.poll()
+            poll.register(handle, select.POLLIN)
+            if not poll.poll(timeout * 1000 or None):
+                raise self._lost(worker, timeout_message(self._timeout))
+            try:
+                answer = os.read(handle, 1)
+            except ConnectionError:
+                answer = b""
+            if answer != DONE:
+                raise EnvironmentFailure(worker.connection.recv()) if answer else self._lost(worker)
+
+    def reset(self, seed: int) -> Nest:
+        self._ask(MORE, seed)
+        return self._arrays.observation
+
+    def step(self, action: Nest) -> Step:
+        map_space(
+            lambda _, shared, own: np.copyto(shared, own), self.action_space, self._action, action
+        )
+        self._ask(STEP)
+        return self._arrays
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.connection.close()
+        for worker in self._workers:
+            try:
+                worker.process.wait(2)
+            except subprocess.TimeoutExpired:
+                worker.process.kill()
+                worker.process.wait()
+        self._workers = []

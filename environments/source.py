@@ -1,0 +1,195 @@
+"""From an id, instance, vector environment or factory to a batch on the right simulator."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
+
+from ..data.errors import UsageError
+from ..data.spaces import action_mask, array_dtype, leaves, map_space
+from . import lookup
+from .environment import Environment
+from .host import GymnasiumBatch, failure
+from .processes import Layout, ProcessBatch, available_cores
+from .recipe import Recipe
+from .tf_agents_env import is_tf_agents, members
+from .vector import VectorBatch, can_reset_in_step
+from .wrappers import ActionMask, mask_source
+
+# What workers cost, in seconds: to start, and to wake them and hear back on each step.
+_WORKER_START, _WORKER_ROUND_TRIP = 0.5, 100e-6
+_PROBE_STEPS, _PROBE_SECONDS = 30, 0.1
+
+
+def _step_limit(env: Any) -> int | None:
+    limits = []
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)
+
+
+class EnvironmentSource:
+    """Makes batches of the user's environment.
+
+    Args:
+        env: A gymnasium id; a gymnasium, vector or TF-Agents environment; or a function that makes
+            one, which is given the environment's index if it takes an argument.
+        name: For messages.
+        kwargs: For the id or the function.
+        wrappers: Functions from one gymnasium environment to another.
+        max_episode_steps: A step limit.
+        timing: The arguments of `wrappers.Latency`.
+        action_masks: Whether to look for a mask of legal actions.
+        timeout: Seconds that a call to an environment may take; 0 for no limit.
+
+    Attributes:
+        fixed_size: The only batch size there is, if `env` is itself a batch.
+        shared: Whether all batches step the same objects, so that one disturbs the others.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        name: str | None = None,
+        *,
+        kwargs: Mapping[str, Any] | None = None,
+        wrappers: Sequence[Callable] = (),
+        max_episode_steps: int | None = None,
+        timing: Mapping[str, Any] | None = None,
+        action_masks: bool = True,
+        timeout: float = 0,
+    ) -> None:
+        self.name = name or str(env)
+        self._timeout = timeout
+        self.fixed_size: int | None = None
+        if kwargs and not (isinstance(env, str) or callable(env)):
+            raise UsageError(
+                "env_kwargs needs an id or a function, but env is an environment already."
+            )
+        if isinstance(env, str):
+            env = lookup.find_spec(env)
+        elif (
+            isinstance(env, VectorEnv)
+            and not can_reset_in_step(env)
+            and env is env.unwrapped
+            and env.spec
+        ):
+            # A natively vectorised id, such as CartPole's, has the same single environments.
+            vector_only = ("num_envs", "vectorization_mode", "vector_kwargs", "wrappers")
+            kwargs = {
+                key: value for key, value in env.spec.kwargs.items() if key not in vector_only
+            }
+            self.fixed_size, env = env.num_envs, lookup.find_spec(env.spec.id)
+        elif is_tf_agents(env):
+            singles = members(env)
+            is_batch = len(singles) > 1 or singles[0].batched
+            self.fixed_size, env = (len(singles), singles) if is_batch else (None, singles[0])
+        self.shared = isinstance(env, VectorEnv | list)
+        self.recipe = Recipe(self.name, env, kwargs or {}, wrappers, max_episode_steps, timing)
+        first = env if isinstance(env, VectorEnv) else self.recipe(0)
+        self._is_vector = isinstance(first, VectorEnv)
+        if isinstance(first, VectorEnv):
+            if wrappers or max_episode_steps or timing:
+                raise UsageError(
+                    "Wrappers, step limits and latency apply to single environments, not to a vector one."
+                )
+            self.fixed_size = first.num_envs
+            self.observation_space, self.action_space = (
+                first.single_observation_space,
+                first.single_action_space,
+            )
+        else:
+            if action_masks:
+                self._find_mask(first)
+            probe = ActionMask(first, self.recipe.mask_source) if self.recipe.mask_source else first
+            self.observation_space, self.action_space = probe.observation_space, probe.action_space
+        for space in (self.observation_space, self.action_space):
+            list(leaves(space))
+        self.max_episode_steps = _step_limit(first)
+        self._first = first
+        if not self.shared:
+            first.close()
+
+    def _find_mask(self, env: gymnasium.Env) -> None:
+        try:
+            self.recipe = dataclasses.replace(self.recipe, mask_source=mask_source(env))
+        except Exception as error:
+            raise failure(f"{self.name} failed to reset", error) from error
+
+    def _graph(self, num_envs: int) -> Environment | None:
+        recipe = self.recipe
+        if not isinstance(recipe.source, EnvSpec) or recipe.wrappers or recipe.timing:
+            return None
+        from .classic import find_twin
+        from .graph import GraphEnvironment
+
+        twin = find_twin(self._first)  # type: ignore
+        return GraphEnvironment(self.name, twin, num_envs, self.max_episode_steps) if twin else None
+
+    def _seconds_per_step(self) -> float:
+        """Times a few random steps of one more environment."""
+        with GymnasiumBatch(self.name, self.recipe, [0], self._timeout) as batch:
+            observation, seconds, space = batch.reset(0), [], batch.action_space
+            while len(seconds) < _PROBE_STEPS and sum(seconds) < _PROBE_SECONDS:
+                mask = action_mask(observation)
+                if mask is not None and not isinstance(space, spaces.Discrete):
+                    return 0.0
+                action = space.sample(None if mask is None else (mask[0] > 0).astype(np.int8))
+                action = map_space(
+                    lambda leaf, one: np.array([one], array_dtype(leaf)), space, action
+                )
+                start = time.perf_counter()
+                observation = batch.step(action).observation
+                seconds.append(time.perf_counter() - start)
+        return float(np.median(seconds))
+
+    def _workers_pay(self, num_envs: int, workers: int, steps: int) -> bool:
+        if workers < 2 or self.shared:
+            return False
+        saved = self._seconds_per_step() * num_envs * (1 - 1 / workers) - _WORKER_ROUND_TRIP
+        return saved > _WORKER_ROUND_TRIP / 2 and saved * steps / num_envs > 2 * _WORKER_START
+
+    def _host(self, num_envs: int, simulator: str, workers: int, steps: int) -> Environment:
+        if self._is_vector:
+            envs = self.recipe.source if self.shared else self.recipe(0)
+            return VectorBatch(self.name, envs, self._timeout, owns=not self.shared)
+        layout = Layout(self.observation_space, self.action_space, num_envs)
+        if simulator == "processes":
+            return ProcessBatch(self.name, self.recipe, layout, workers, self._timeout)
+        if simulator == "auto" and self._workers_pay(num_envs, workers, steps):
+            # An environment that workers cannot make still runs here.
+            with contextlib.suppress(UsageError):
+                return ProcessBatch(self.name, self.recipe, layout, workers, self._timeout)
+        return GymnasiumBatch(self.name, self.recipe, range(num_envs), self._timeout)
+
+    def make(
+        self,
+        num_envs: int,
+        simulator: str = "gymnasium",
+        *,
+        workers: int | None = None,
+        steps: int = 0,
+    ) -> Environment:
+        """A new batch. "auto" picks the fastest simulator for a run of `steps` steps."""
+        if simulator == "processes" and self._is_vector:
+            raise UsageError("A vector environment runs as it is. Leave out --simulator=processes.")
+        environment = self._graph(num_envs) if simulator in ("auto", "graph") else None
+        if environment is None:
+            if simulator == "graph":
+                raise UsageError(
+                    f"{self.name} has no graph twin with these arguments and wrappers. Use --simulator=auto."
+                )
+            environment = self._host(
+                num_envs, simulator, min(workers or available_cores(), num_envs), steps
+            )
+        environment.max_episode_steps = self.max_episode_steps
+        return environment

@@ -1,0 +1,50 @@
+"""Interrupting an environment that hangs in this process."""
+
+import signal
+import threading
+import time
+
+_CHECKS_PER_TIMEOUT = 10
+
+
+class Watchdog:
+    """Raises `TimeoutError` in the main thread once `task` has stayed the same, and not None, too long.
+
+    The watched code only assigns `task`, which costs nothing next to a timer for every step.
+    """
+
+    def __init__(self, timeout: float) -> None:
+        self.task: object = None
+        self._timeout = timeout
+        self._closed = threading.Event()
+        # Only the main thread can take signals. SIGURG is one that nothing else expects.
+        if timeout and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGURG, _interrupt)
+            threading.Thread(target=self._watch, daemon=True).start()
+
+    def _watch(self) -> None:
+        seen, checks = None, 0
+        # Counting checks, not seconds, keeps a suspended process from looking hung.
+        while not self._closed.wait(self._timeout / _CHECKS_PER_TIMEOUT):
+            checks = checks + 1 if self.task is not None and self.task == seen else 0
+            seen = self.task
+            if checks >= _CHECKS_PER_TIMEOUT:
+                _overdue.append(self._timeout)
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
+                time.sleep(self._timeout)
+
+    def close(self) -> None:
+        self._closed.set()
+
+
+_overdue: list[float] = []
+
+
+def timeout_message(timeout: float) -> str:
+    """What a hang is reported as."""
+    return f"no answer within env_timeout={timeout:g} seconds"
+
+
+def _interrupt(*_: object) -> None:
+    if _overdue:
+        raise TimeoutError(timeout_message(_overdue.pop()))

@@ -1,0 +1,54 @@
+"""The program that each worker of a `ProcessBatch` runs."""
+
+import contextlib
+import mmap
+import os
+import pickle
+import sys
+import threading
+import time
+from multiprocessing.connection import Connection
+
+from .host import EnvironmentFailure, GymnasiumBatch, failure
+from .processes import DONE, MORE, STEP
+
+
+def _exit_with(parent: int) -> None:
+    """Ends a worker that is stuck in its environment when the run is killed."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+def _serve(connection: Connection, memory: mmap.mmap) -> None:
+    sys.path[:] = connection.recv()
+    name, pickled, layout, indices = connection.recv()
+    arrays, action, _ = layout.arrays(memory, slice(indices.start, indices.stop))
+    try:
+        batch = GymnasiumBatch(name, pickle.loads(pickled), indices, arrays=arrays)
+    except Exception as error:
+        where = f"A worker could not make {name} (--simulator=gymnasium needs no workers)"
+        raise failure(where, error) from error
+    handle = connection.fileno()
+    with batch:
+        while os.write(handle, DONE) and (request := os.read(handle, 1)):
+            if request == STEP:
+                batch.step(action)
+            else:
+                batch.reset(connection.recv())
+
+
+def main() -> None:
+    """Takes the handles of a socket and of the shared memory as its arguments."""
+    connection = Connection(int(sys.argv[1]))
+    threading.Thread(target=_exit_with, args=[os.getppid()], daemon=True).start()
+    with contextlib.suppress(ConnectionError, EOFError):
+        try:
+            _serve(connection, mmap.mmap(int(sys.argv[2]), 0))
+        except EnvironmentFailure as error:
+            os.write(connection.fileno(), MORE)
+            connection.send(str(error))
+
+
+if __name__ == "__main__":
+    main()
