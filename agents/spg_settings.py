@@ -1,0 +1,79 @@
+"""The settings of Sinkhorn Policy Gradient."""
+
+import dataclasses
+
+from ..data.errors import UsageError
+from ..data.settings import setting
+from .settings import AgentSettings
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SpgSettings(AgentSettings):
+    """Sinkhorn Policy Gradient."""
+
+    steps: int = 200_000
+    num_envs: int = 128
+    unroll_length: int = 1
+    hidden_sizes: tuple[int, ...] = (32,)
+    activation: str = "relu"
+    learning_rate: float = 5e-3
+    optimizer_epsilon: float = 1e-8
+    max_gradient_norm: float = 1.0
+    architecture: str = setting(
+        "sets",
+        "sets ignores the items' order and number; original is the paper's recurrent networks.",
+        choices=("sets", "original"),
+        fixed=True,
+    )
+    rounds: int = setting(
+        3, "Layers in which neighbouring slots amend an ordering.", low=0, high=32, fixed=True
+    )
+    item_scaling: str = setting(
+        "running",
+        "Scale the actor's input by running statistics, by each instance's own centre and spread, "
+        "or not at all.",
+        choices=("running", "instance", "none"),
+        fixed=True,
+    )
+    sinkhorn_temperature: float = setting(1.0, "Divides the logits.", low=1e-4, fixed=True)
+    sinkhorn_iterations: int = setting(
+        6, "Rounds of row and column normalisation.", low=1, high=100, fixed=True
+    )
+    gumbel_noise: float = setting(
+        1.0, "Size of the noise on the logits while training.", low=0, live=True
+    )
+    swaps: int = setting(2, "Pairs of slots that an exploring step exchanges.", low=0, high=100)
+    start_epsilon: float = setting(0.5, "First share of steps that explore.", low=0, high=1)
+    epsilon_decay: float = setting(
+        0.0, "How much the share of steps with swaps falls in a million steps.", low=0
+    )
+    soft_loss_weight: float = setting(
+        0.01, "Weight of the critic's loss between soft and hard matrices.", low=0, live=True
+    )
+    critic_learning_rate: float = setting(1e-2, "The critic's step size.", low=0, live=True)
+    actor_decay_interval: int = setting(
+        0, "Updates between cuts of the actor's learning rate by 5%; 0 for none.", low=0
+    )
+    critic_decay_interval: int = setting(
+        0, "Updates between cuts of the critic's learning rate by 5%; 0 for none.", low=0
+    )
+    replay_capacity: int = setting(8192, "Steps kept for replay.", low=1, high=10**9, fixed=True)
+    batch_size: int = setting(32, "Steps replayed in each update.", low=1, high=2**20)
+    update_interval: float = setting(32.0, "Environment steps per update.", low=1e-3)
+
+    @property
+    def updates_per_unroll(self) -> int:
+        return max(1, round(self.unroll_steps / self.update_interval))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.replay_capacity < self.unroll_steps:
+            raise UsageError(
+                f"replay_capacity={self.replay_capacity} cannot hold one unroll. "
+                f"Use at least {self.unroll_steps}."
+            )
+        if self.architecture == "original" and len(self.hidden_sizes) != 1:
+            raise UsageError(
+                f"hidden_sizes={self.hidden_sizes} does not suit the original networks, which "
+                "have one width. Try --hidden_sizes=128."
+            )
