@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 from gymnasium import spaces
 
 from ..data.errors import UsageError
+from ..data.permutations import Permutation
 from . import settings
+from .spg_settings import SpgSettings
 
 _ANY = (
     spaces.Box,
@@ -38,6 +40,7 @@ AGENTS = {
     "a3c": Entry(".a2c:A2c", settings.A3cSettings),
     "dqn": Entry(".dqn:Dqn", settings.DqnSettings, (spaces.Discrete,)),
     "sac": Entry(".sac:Sac", settings.SacSettings, (spaces.Box,)),
+    "spg": Entry(".spg:Spg", SpgSettings, (Permutation,)),
 }
 
 

@@ -1,4 +1,4 @@
-"""Sinkhorn Policy Gradient (Emami and Ranka 2018): one-step episodes whose action is a permutation."""
+"""Sinkhorn Policy Gradient (Emami and Ranka 2018), for actions that are permutations."""
 
 from typing import Any
 
@@ -50,7 +50,7 @@ def standardize_instances(instances: tf.Tensor) -> tf.Tensor:
 
 
 class Spg(Agent[SpgSettings]):
-    """A critic learns the reward from permutations, and the actor climbs it through soft matrices."""
+    """A critic learns the reward of permutations; the actor climbs it through soft matrices."""
 
     acts_on_host = True
 
@@ -175,7 +175,7 @@ class Spg(Agent[SpgSettings]):
         batch = self.replay.sample(self.random.next(), settings.batch_size)
         instances = self._scaled(batch["instance"])
         hard, soft = tf.one_hot(batch["permutation"], self._size), batch["soft"]
-        reward = batch["reward"] if self._original else self.rewards.standardize(batch["reward"])
+        reward = self.rewards.standardize(batch["reward"])
         gumbel = self._gumbel(self.random.next(), settings.batch_size)
 
         def critic_loss() -> tuple[tf.Tensor, Metrics]:

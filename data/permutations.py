@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from scipy.optimize import linear_sum_assignment
 
 MAX_ITEMS = 2000
 """The most items that a network takes at once. Its matrices grow with the square."""
+
+MAX_VALUE = 1e15
+"""The largest feature or reward. Sums of their squares must fit in float32."""
 
 
 class Permutation(spaces.MultiDiscrete):
@@ -36,6 +38,9 @@ class Permutation(spaces.MultiDiscrete):
 
 def hungarian(scores: np.ndarray) -> np.ndarray:
     """For each matrix of [B, N, N], the permutation with the largest sum of scores, as [B, N]."""
+    # Importing this takes longer than the rest of `--help`, which needs only the space.
+    from scipy.optimize import linear_sum_assignment
+
     # A diverged network must reach the run loop's check of the loss, which says what to do.
     finite = np.nan_to_num(scores, posinf=0, neginf=0)
     return np.array([linear_sum_assignment(one, maximize=True)[1] for one in finite], np.int32)

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from .errors import UsageError
+from .permutations import Permutation
 from .transition import Nest
 
 MASK_KEY = "action_mask"
@@ -77,6 +78,8 @@ def space_to_json(space: spaces.Space) -> dict[str, Any]:
         return {"Dict": {key: space_to_json(space[key]) for key in sorted(space.spaces)}}
     if isinstance(space, spaces.Tuple):
         return {"Tuple": [space_to_json(part) for part in space.spaces]}
+    if isinstance(space, Permutation):
+        return {"Permutation": {"size": space.size}}
     dtype = str(space.dtype)
     if isinstance(space, spaces.Discrete):
         return {"Discrete": {"n": int(space.n), "start": int(space.start), "dtype": dtype}}
@@ -108,4 +111,4 @@ def space_from_json(description: Mapping[str, Any]) -> spaces.Space:
             for side in ("low", "high")
         )
         return spaces.Box(low.copy(), high.copy(), dtype=value["dtype"])
-    return {leaf.__name__: leaf for leaf in _LEAVES}[kind](**value)
+    return {leaf.__name__: leaf for leaf in (*_LEAVES, Permutation)}[kind](**value)

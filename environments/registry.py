@@ -5,6 +5,7 @@ from typing import NamedTuple
 import gymnasium
 
 from ..data.settings import Settings
+from .permutations.settings import OwnPermutationSettings, PermutationSettings
 
 
 class Entry(NamedTuple):
@@ -22,6 +23,19 @@ class Entry(NamedTuple):
 
 
 TASKS: dict[str, Entry] = {}
+TASKS |= {
+    f"lockstep/{name}-v0": Entry(
+        f"{__package__}.permutations.task:PermutationTask",
+        f"{__package__}.permutations.environment:{env}",
+        settings,
+    )
+    for name, env, settings in [
+        ("Sort", "sort_env", PermutationSettings),
+        ("Matching", "matching_env", PermutationSettings),
+        ("Tsp", "tsp_env", PermutationSettings),
+        ("Permutation", "own_env", OwnPermutationSettings),
+    ]
+}
 
 
 def register_tasks() -> None:

@@ -1,4 +1,4 @@
-"""The recurrent actors and critic of Emami and Ranka 2018. They read a fixed number of items in order.
+"""The recurrent actors and critic of Emami and Ranka 2018, for a fixed number of items.
 
 Instances are [B, N, F] to order or [B, 2, N, F] to pair, and matrices are [B, slot, item].
 """

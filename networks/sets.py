@@ -1,4 +1,4 @@
-"""An actor and a critic for permutations that depend neither on the items' order nor on their number.
+"""Actors and a critic for permutations that depend on neither the items' order nor their number.
 
 Instances are [B, N, F] to order or [B, 2, N, F] to pair, and matrices are [B, slot, item].
 """
@@ -23,7 +23,9 @@ def positions(items: tf.Tensor) -> tf.Tensor:
     size = tf.shape(items)[1] if items.shape[1] is None else items.shape[1]
     place = (tf.range(size, dtype=tf.float32) + 0.5) / tf.cast(size, tf.float32)
     angle = 2 * math.pi * place
-    return tf.stack([2 * place - 1, tf.cos(angle), tf.sin(angle)], 1) + tf.zeros_like(items[..., :1])
+    return tf.stack([2 * place - 1, tf.cos(angle), tf.sin(angle)], 1) + tf.zeros_like(
+        items[..., :1]
+    )
 
 
 def _with_context(items: tf.Tensor) -> tf.Tensor:
@@ -41,7 +43,7 @@ def _products(slots: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
 
 
 class Block(keras.layers.Layer):
-    """A layer whose parts build on its first call. Keras would trace it once per level of nesting."""
+    """A layer whose parts build on its first call. Keras would trace it at each nesting level."""
 
     def build(self, input_shape: Any) -> None:
         pass
@@ -68,7 +70,7 @@ class PerItem(Block):
 
 
 class Embedding(Block):
-    """[B, N, F] -> [B, N, width]: a linear map that starts as `copy` x identity, plus dense layers."""
+    """Of each item, a linear map that starts as `copy` x identity, plus dense layers."""
 
     def __init__(
         self, hidden_sizes: Sequence[int], activation: str, width: int, copy: float

@@ -1,0 +1,134 @@
+"""Instances to order or pair, from `.npy`, HDF5 and CSV files."""
+
+import math
+import tokenize
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from .errors import UsageError
+from .instance_tables import read_table
+from .permutations import MAX_VALUE
+
+MAX_NUMBERS = 2**26
+MAX_INSTANCES = 2_000_000
+MAX_FEATURES = 1024
+TABLES, ARRAYS = (".csv", ".tsv"), (".npy", ".h5", ".hdf5")
+
+
+class Layout(NamedTuple):
+    """What all of a task's instances share.
+
+    Attributes:
+        pairing: Whether an instance is [2, N, features] rather than [N, features].
+        features: The numbers that describe an item.
+        columns: Their names, if they have any.
+    """
+
+    pairing: bool
+    features: int
+    columns: Sequence[str] = ()
+
+    def shape(self, size: Any) -> tuple:
+        """The shape of an instance of `size` items."""
+        return (2, size, self.features) if self.pairing else (size, self.features)
+
+
+def check_instance(instance: Any, where: str, layout: Layout | None = None) -> np.ndarray:
+    """`instance` as float64 [N, F] or [2, N, F], or an error that starts with `where`."""
+    try:
+        instance = np.asarray(instance, np.float64)
+    except (TypeError, ValueError):
+        raise UsageError(f"{where} is not an array of numbers: {instance!r:.60}.") from None
+    shape = instance.shape
+    if len(shape) < 2 or shape[:-2] not in ((), (2,)) or not 1 <= shape[-1] <= MAX_FEATURES:
+        raise UsageError(
+            f"{where} has shape {list(shape)}, not [items, features] to order or "
+            f"[2, items, features] to pair, with 1 to {MAX_FEATURES} features."
+        )
+    if layout and shape != layout.shape(shape[-2]):
+        wanted = ", ".join(map(str, layout.shape("items")))
+        raise UsageError(f"{where} has shape {list(shape)}, but this task takes [{wanted}].")
+    if shape[-2] < 2:
+        raise UsageError(f"{where} has fewer than 2 items.")
+    if not np.abs(instance).max() <= MAX_VALUE:
+        place = np.argwhere(~(np.abs(instance) <= MAX_VALUE))[0]
+        raise UsageError(
+            f"{where} holds {instance[tuple(place)]} at {place.tolist()}. Values must not be NaN, "
+            f"infinite or beyond {MAX_VALUE:g}."
+        )
+    return instance
+
+
+def _load(path: Path, array: Any) -> np.ndarray:
+    """Reads a mapped array or a dataset, once its header shows that this is safe."""
+    if array.dtype.kind not in "biuf":
+        raise UsageError(f"{path} holds values of type {array.dtype}, not plain numbers.")
+    if not array.shape or not 0 < math.prod(array.shape) <= MAX_NUMBERS:
+        raise UsageError(
+            f"{path} has shape {array.shape}. It must be an array of 1 to {MAX_NUMBERS:,} numbers."
+        )
+    return np.array(array, np.float64)
+
+
+def _read_hdf5(path: Path) -> np.ndarray:
+    with h5py.File(path, "r") as file:
+        # Links and external storage could name any other file on this machine.
+        own = [name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)]
+        names = [name for name in own if isinstance(file[name], h5py.Dataset)]
+        if "instances" not in names and len(names) != 1:
+            raise UsageError(
+                f"{path} needs one dataset at its top level, or one named 'instances'. "
+                f"It has {names!r:.200}."
+            )
+        dataset: Any = file["instances" if "instances" in names else names[0]]
+        if dataset.external or dataset.is_virtual:
+            raise UsageError(f"{path} keeps its numbers in other files. Save them inside it.")
+        return _load(path, dataset)
+
+
+def _read_array(path: Path) -> np.ndarray:
+    try:
+        if path.suffix.lower() == ".npy":
+            return _load(path, np.lib.format.open_memmap(path, "r"))
+        return _read_hdf5(path)
+    except UsageError:
+        raise
+    except (OSError, ValueError, OverflowError, tokenize.TokenError) as error:
+        raise UsageError(f"Cannot read {path} as an array of numbers: {error}") from None
+
+
+def _as_batch(array: np.ndarray, layout: Layout | None) -> np.ndarray:
+    """Adds the axes that a single instance, or items of a single number, may leave out."""
+    rank = 3 if layout and layout.pairing else 2
+    if array.ndim == 1 or (
+        layout and layout.features == 1 and array.shape[-1] != 1 and array.ndim <= rank
+    ):
+        array = array[..., None]
+    return array[None] if array.ndim <= rank else array
+
+
+def read_instances(path: Path, layout: Layout | None = None) -> tuple[list[np.ndarray], Layout]:
+    """A file's instances and their layout. If `layout` is given, they must have it."""
+    columns: Sequence[str] = ()
+    if not path.is_file():
+        raise UsageError(f"There is no file {path}.")
+    if path.suffix.lower() in TABLES:
+        found, columns = read_table(path, layout.columns if layout else ())
+    elif path.suffix.lower() in ARRAYS:
+        found = _as_batch(_read_array(path), layout)
+    else:
+        raise UsageError(
+            f"Cannot read instances from {path}. Its name must end in {', '.join(TABLES + ARRAYS)}."
+        )
+    if len(found) > MAX_INSTANCES:
+        raise UsageError(f"{path} has {len(found):,} instances: the most is {MAX_INSTANCES:,}.")
+    first = check_instance(found[0], f"Instance 0 of {path}", layout)
+    layout = layout or Layout(first.ndim == 3, first.shape[-1], columns)
+    return [
+        check_instance(instance, f"Instance {index} of {path}", layout)
+        for index, instance in enumerate(found)
+    ], layout

@@ -1,0 +1,1 @@
+"""One-step tasks whose action is a permutation: sorting, matching, tours, and the user's own."""

@@ -1,0 +1,53 @@
+"""A run's unsmoothed learning curves, as HDF5."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from ...data.errors import UsageError
+
+_GROUPS = ("train", "validation")
+
+
+class Curves:
+    """`train/reward` has each batch's mean, and `validation/reward` a row of instances for each
+    evaluation. Both groups have a `step` for each row.
+
+    Args:
+        path: The file. What it holds up to `step` is kept.
+        step: Where the run starts or resumes.
+    """
+
+    def __init__(self, path: Path, step: int) -> None:
+        self.step = step
+        self._path = path
+        self._rows: dict[str, dict[int, np.ndarray]] = {group: {} for group in _GROUPS}
+        if step and path.exists():
+            try:
+                with h5py.File(path, "r", locking=False) as file:
+                    for group, rows in self._rows.items():
+                        steps, rewards = (np.array(file[group][key]) for key in ("step", "reward"))  # type: ignore
+                        rows.update(zip(steps[steps <= step].tolist(), rewards, strict=False))
+            except (OSError, KeyError) as error:
+                raise UsageError(f"Cannot read {path}: {error}. Delete it to go on.") from None
+
+    def add_batch(self, rewards: np.ndarray) -> None:
+        """Notes one step of all environments."""
+        self.step += len(rewards)
+        self._rows["train"][self.step] = rewards.mean()
+
+    def add_validation(self, rewards: np.ndarray) -> None:
+        """Notes an evaluation. If the number of instances has changed, earlier ones are dropped."""
+        earlier = self._rows["validation"].items()
+        kept = {step: row for step, row in earlier if len(row) == len(rewards)}
+        self._rows["validation"] = kept | {self.step: rewards}
+
+    def save(self) -> None:
+        """Replaces the file in one go, so that a reader or a crash never meets half of it."""
+        unfinished = self._path.with_suffix(".partial")
+        with h5py.File(unfinished, "w") as file:
+            for group, rows in self._rows.items():
+                file[f"{group}/step"] = np.array(list(rows), np.int64)
+                file[f"{group}/reward"] = np.array(list(rows.values()), np.float32)
+        unfinished.replace(self._path)

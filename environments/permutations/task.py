@@ -1,0 +1,178 @@
+"""The permutation tasks as the run loop sees them."""
+
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ...data.errors import UsageError, unknown
+from ...data.instances import MAX_FEATURES, Layout, read_instances
+from ...data.loops import compiled
+from ...data.text import read_text
+from ..episodes import summarize_episodes
+from ..task import Policy, Task, TaskContext
+from .curves import Curves
+from .environment import PermutationBatch
+from .own import OwnProblem
+from .prediction import input_files, is_tsplib, predict_tsplib
+from .problem import Problem
+from .solving import batches, compare_with_search, describe, propose
+from .splits import Splits
+from .standard import STANDARD, Tsp
+
+_FRAMES_PER_PICTURE = 30
+
+
+def _problem(context: TaskContext) -> Problem:
+    arguments, callables = context.env_kwargs, context.callables
+    if context.name not in STANDARD:
+        if context.settings.data and context.settings.generator:
+            raise UsageError("Instances come from --data or from --generator. Leave one out.")
+        return OwnProblem(callables.get("reward"), callables.get("generator"), arguments)
+    for name in arguments.keys() - {"size"}:
+        raise unknown(f"argument of {context.name}", name, ["size"])
+    return STANDARD[context.name](**arguments)
+
+
+class PermutationTask(Task):
+    """Scores, pictures and predictions for any `Problem`."""
+
+    def __init__(self, context: TaskContext) -> None:
+        self._context, self._settings = context, context.settings
+        self._problem = _problem(context)
+        self._splits = Splits(self._problem, self._settings.data, context.say)
+        self._layout_file = context.folder / "layout.json"
+        self._environment: PermutationBatch | None = None
+        self._curves: Curves | None = None
+        self._optima: dict[bytes, float] = {}
+
+    def make_environment(self, num_envs: int, max_episode_steps: int | None) -> PermutationBatch:
+        environment = PermutationBatch(self._context.name, self._problem, self._splits, num_envs)
+        # A broken reward function or test file should stop the run before it starts.
+        self._problem.value(environment.instances[0], np.arange(environment.action_space.shape[0]))
+        layout = self._splits.layout()
+        if self._settings.eval_data:
+            read_instances(Path(self._settings.eval_data), layout)
+        self._environment = environment
+        return environment
+
+    def page(self, step: int) -> None:
+        if self._curves is None and self._environment:
+            self._context.folder.mkdir(parents=True, exist_ok=True)
+            self._layout_file.write_text(json.dumps(self._splits.layout()._asdict()))
+            self._curves = Curves(self._context.folder / "curves.h5", step)
+            self._environment.on_rewards = self._curves.add_batch
+
+    def close(self) -> None:
+        if self._curves:
+            self._curves.save()
+        self._curves = None
+
+    def _layout(self) -> Layout:
+        """What the network was trained on. This needs neither the data nor the generator."""
+        if self._problem.layout:
+            return self._problem.layout
+        try:
+            saved = json.loads(read_text(self._layout_file, max_bytes=MAX_FEATURES * 1000))
+            return Layout(bool(saved["pairing"]), int(saved["features"]), list(saved["columns"]))
+        except (json.JSONDecodeError, KeyError, TypeError, RecursionError):
+            raise UsageError(
+                f"{self._layout_file} is damaged. Resume training to mend it."
+            ) from None
+
+    def _instances(self, split: str | None, count: int | None) -> Sequence[np.ndarray]:
+        if self._settings.eval_data and split in (None, "test"):
+            return read_instances(Path(self._settings.eval_data), self._layout())[0][:count]
+        return list(self._splits.instances(split or "test", count))
+
+    def _optimum(self, instance: np.ndarray) -> float:
+        """The best value there is, or NaN if no exact method is in reach."""
+        key = instance.tobytes()
+        if key not in self._optima:
+            best = self._problem.solve(instance)
+            self._optima[key] = np.nan if best is None else self._problem.value(instance, best)
+        return self._optima[key]
+
+    def _search(self, instance: np.ndarray, proposal: np.ndarray) -> tuple[np.ndarray, dict]:
+        search = partial(self._problem.refine, instance, budget=self._settings.search_budget)
+        value = partial(self._problem.value, instance)
+        return compare_with_search(proposal, search, value, self._context.seed)
+
+    def evaluate(
+        self, policy: Policy, *, split: str | None, episodes: int | None
+    ) -> dict[str, Any]:
+        problem, instances = self._problem, self._instances(split, episodes)
+        proposals, rewards = [], []
+        for batch in batches(instances):
+            proposals += list(permutations := propose(policy, batch))
+            rewards += list(problem.reward(batch, permutations))
+        values = problem.sign * np.array(rewards)
+        result = summarize_episodes(rewards, np.ones(len(rewards)))
+        result[problem.measure] = float(values.mean())
+        optima = np.array([self._optimum(instance) for instance in instances])
+        if not np.isnan(optima).any():
+            worse, better = (values, optima)[:: problem.sign]
+            ratios = np.divide(worse, better, out=np.ones(len(values)), where=better != 0)
+            result |= {
+                "optimum_mean": float(optima.mean()),
+                "optimality_ratio": float(ratios.mean()),
+            }
+        if self._curves and split == "validation":
+            self._curves.add_validation(np.array(rewards))
+            self._curves.save()
+        elif count := min(self._settings.search_episodes, len(instances)):
+            searches = [found for _, found in map(self._search, instances[:count], proposals)]
+            result["search_episodes"] = count
+            for name in searches[0]:
+                result[f"search_{name}"] = float(np.mean([found[name] for found in searches]))
+        return result
+
+    def frames(self, policy: Policy, *, split: str | None, episodes: int) -> Iterator[np.ndarray]:
+        from .pictures import picture
+
+        problem = self._problem
+        for index, instance in enumerate(self._instances(split, episodes)):
+            (permutation,) = propose(policy, instance[None])
+            (soft,) = describe(policy, instance[None])["soft_matrix"]
+            value, optimum = problem.value(instance, permutation), self._optimum(instance)
+            title = f"Instance {index}: {problem.measure.replace('_', ' ')} {value:.4g}"
+            title += "" if np.isnan(optimum) else f" (best {optimum:.4g})"
+            frame = picture(problem, instance, permutation, soft, title)
+            yield from itertools.repeat(frame, _FRAMES_PER_PICTURE)
+
+    def predict(  # type: ignore[override]
+        self, policy: Policy, path: Path, refine: bool = False
+    ) -> Iterator[dict[str, Any]]:
+        for file in input_files(path, self._context.say):
+            if not is_tsplib(file):
+                yield from self._predict_instances(policy, file, refine)
+            elif isinstance(self._problem, Tsp):
+                yield predict_tsplib(policy, file, refine, self._context.seed)
+            else:
+                raise UsageError(f"{file} is a TSPLIB file, which needs a run of lockstep/Tsp-v0.")
+
+    def _predict_instances(self, policy: Policy, file: Path, refine: bool) -> Iterator[dict]:
+        problem = self._problem
+        can_score = not isinstance(problem, OwnProblem) or problem.function is not None
+        instances, _ = read_instances(file, self._layout())
+        proposals = (row for batch in batches(instances) for row in propose(policy, batch))
+        for index, (instance, permutation) in enumerate(zip(instances, proposals, strict=True)):
+            values = {}
+            if refine:
+                permutation, values = self._search(instance, permutation)
+            elif can_score:
+                values = {"network": problem.value(instance, permutation)}
+            result = {"input": str(file), "instance": index, "permutation": permutation.tolist()}
+            yield result | ({problem.measure: values} if values else {})
+
+    def signatures(self, policy: Policy) -> dict[str, Any]:
+        def predict(instances: tf.Tensor) -> dict[str, tf.Tensor]:
+            return {"permutation": policy.best_action(instances, ())[0]}
+
+        spec = tf.TensorSpec((None, *self._layout().shape(None)), name="instances")
+        return {"predict": compiled(predict, xla=False).get_concrete_function(spec)}

@@ -1,0 +1,85 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+from lockstep.data.tsplib import Cities, plane_distance
+from lockstep.environments.permutations.local_search import climb, neighbours
+from lockstep.environments.permutations.standard import Matching, Sort, Tsp
+from lockstep.environments.permutations.tour_search import TourSearch
+
+
+@pytest.mark.parametrize("slot", range(5))
+def test_neighbours_are_the_swaps_and_moves_of_a_slot(slot):
+    expected = set()
+    for other in set(range(5)) - {slot}:
+        swapped, moved = list(range(5)), list(range(5))
+        swapped[slot], swapped[other] = other, slot
+        moved.insert(other, moved.pop(slot))
+        expected |= {tuple(swapped), tuple(moved)}
+    assert sorted(map(tuple, neighbours(5, slot))) == sorted(expected)
+
+
+def test_climbing_ends_where_no_neighbour_is_better():
+    problem = Matching(8)
+    for instance in problem.draw(np.random.default_rng(0), 5):
+        found = problem.refine(instance, np.arange(8), 10**6)
+        around = found[np.concatenate([neighbours(8, slot) for slot in range(8)])]
+        assert problem.reward(instance[None], around).max() <= problem.value(instance, found)
+
+
+def test_climbing_keeps_to_its_budget():
+    asked = []
+
+    def reward(orders):
+        asked.extend(orders)
+        return Sort().reward(np.arange(20.0)[None, :, None], orders)
+
+    climb(reward, np.arange(20)[::-1], 50)
+    assert len(asked) == 50
+
+
+def test_every_tour_move_gains_what_it_promises():
+    random = np.random.default_rng(0)
+    kinds = set()
+    for size in [4, 5, 6, 9, 14] * 4:
+        points, start = random.random((size, 2)), random.permutation(size)
+        cities = Cities(points, plane_distance(points, math.hypot))
+        search = TourSearch(cities)
+        for city, direction in itertools.product(range(size), (1, -1)):
+            search._tour, search._place = start.copy(), np.argsort(start)
+            for gain, flips in list(search._moves(city, direction)):
+                search._tour, search._place = start.copy(), np.argsort(start)
+                for flip in flips:
+                    search._flip(*flip)
+                kinds.add(len(flips))
+                assert sorted(search._tour) == list(range(size))
+                assert cities.length(start) - cities.length(search._tour) == pytest.approx(gain)
+    assert kinds == {1, 2, 3}
+
+
+def test_searched_tours_are_near_the_optimum():
+    problem = Tsp(15)
+    ratios = [
+        problem.value(one, problem.refine(one, np.arange(15), 0))
+        / problem.value(one, problem.solve(one))
+        for one in problem.draw(np.random.default_rng(0), 20)
+    ]
+    assert min(ratios) > 1 - 1e-9
+    assert np.mean(ratios) < 1.01
+
+
+@pytest.mark.parametrize(
+    ("points", "length"),
+    [
+        (np.zeros((30, 2)), 0),
+        (np.arange(30.0)[:, None] * [1, 0], 58),
+        (np.tile([[0.0, 0], [0, 1], [1, 1], [1, 0]], (3, 1)), 4),
+        (np.array([[0.0, 0], [3, 4]]), 10),
+    ],
+)
+def test_search_copes_with_cities_that_coincide_or_line_up(points, length):
+    tour = Tsp().refine(points, np.random.default_rng(0).permutation(len(points)), 0)
+    assert sorted(tour) == list(range(len(points)))
+    assert Tsp().value(points, tour) == pytest.approx(length)
