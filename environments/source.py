@@ -169,7 +169,7 @@ class EnvironmentSource:
             # An environment that workers cannot make still runs here.
             with contextlib.suppress(UsageError):
                 return ProcessBatch(self.name, self.recipe, layout, workers, self._timeout)
-        return GymnasiumBatch(self.name, self.recipe, range(num_envs), self._timeout)
+        return self._batch(self.recipe, num_envs)
 
     def make(
         self,
@@ -193,3 +193,28 @@ class EnvironmentSource:
             )
         environment.max_episode_steps = self.max_episode_steps
         return environment
+
+    def for_play(self, num_envs: int, trained_with: int) -> Environment:
+        """A batch for evaluation. A factory only gets the indices that it got in training."""
+        if self._is_vector:
+            return self.make(num_envs)
+        return self._batch(dataclasses.replace(self.recipe, count=trained_with), num_envs)
+
+    def for_viewing(self, render_mode: str) -> GymnasiumBatch:
+        """One environment that renders in that mode, if it takes one."""
+        if self._is_vector or self.shared:
+            raise UsageError(
+                f"{self.name} is a batch, which cannot be drawn. Pass one environment as env."
+            )
+        modes = self._first.metadata.get("render_modes") or ()
+        if render_mode == "human" and not {"human", "rgb_array"} & set(modes):
+            raise UsageError(f"{self.name} cannot draw itself: its render_modes are {list(modes)}.")
+        drawn = render_mode == "human" or render_mode in modes
+        return self._batch(
+            dataclasses.replace(self.recipe, render_mode=render_mode if drawn else None), 1
+        )
+
+    def _batch(self, recipe: Recipe, num_envs: int) -> GymnasiumBatch:
+        batch = GymnasiumBatch(self.name, recipe, range(num_envs), self._timeout)
+        batch.max_episode_steps = self.max_episode_steps
+        return batch

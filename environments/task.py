@@ -52,10 +52,12 @@ class Task(abc.ABC):
     Attributes:
         score: The result of `evaluate` that picks the best checkpoint.
         higher_is_better: Which way `score` improves.
+        frames_per_second: How fast a video shows `frames`.
     """
 
     score = "return_mean"
     higher_is_better = True
+    frames_per_second = 5.0
 
     @abc.abstractmethod
     def make_environment(self, num_envs: int, max_episode_steps: int | None) -> Environment:

@@ -1,0 +1,101 @@
+"""Building a run's environments and agent from its config."""
+
+import dataclasses
+from typing import Any
+
+import keras
+
+from ..agents.agent import Agent, Context
+from ..agents.frame_stack import FrameStack
+from ..agents.registry import AGENTS, check_action_space
+from ..agents.settings import AgentSettings
+from ..data.errors import UsageError, unknown
+from ..data.spaces import leaves
+from ..environments.source import EnvironmentSource
+from ..environments.wrappers import WRAPPERS
+from ..networks.builders import Builder
+from . import trunks
+from .config import Config
+from .folder import RunFolder, Spaces
+from .user_code import names_code
+
+
+def _wrapper(wrapper: Any) -> Any:
+    if isinstance(wrapper, str) and wrapper not in WRAPPERS:
+        raise unknown("wrapper", wrapper, WRAPPERS)
+    return WRAPPERS[wrapper] if isinstance(wrapper, str) else wrapper
+
+
+def make_source(config: Config, *, timeout: bool = True) -> EnvironmentSource:
+    """What makes the environments of a run that has no task."""
+    run = config.run
+    return EnvironmentSource(
+        config.load("env"),
+        run.env.removeprefix("instance:"),
+        kwargs=run.env_kwargs,
+        wrappers=[_wrapper(wrapper) for wrapper in config.load("wrapper")],
+        max_episode_steps=run.max_episode_steps,
+        timing=run.timing,
+        action_masks=run.action_masks,
+        timeout=run.env_timeout if timeout else 0,
+    )
+
+
+def spaces_of(environment: Any) -> Spaces:
+    """The spaces of an environment or of a source."""
+    return Spaces(
+        environment.observation_space, environment.action_space, environment.max_episode_steps
+    )
+
+
+def check_spaces(saved: Spaces, found: Spaces, name: str) -> None:
+    """Refuses an environment that the run's policy does not fit."""
+    for kind in ("observation", "action"):
+        old, new = getattr(saved, kind), getattr(found, kind)
+        layouts = [
+            [(path, leaf.shape, getattr(leaf, "n", 0)) for path, leaf in leaves(own)]
+            for own in (old, new)
+        ]
+        if str(layouts[0]) != str(layouts[1]):
+            raise UsageError(
+                f"The run was trained with the {kind} space {old}, but {name} has {new}."
+            )
+
+
+def find_builder(config: Config, folder: RunFolder | None) -> Builder:
+    """The run's builder. Without the user's code, it rebuilds the trunks saved in `folder`."""
+    needs_code = names_code(config.run.network) and "network" not in config.code
+    saved = trunks.saved_builder(folder.read_networks()) if needs_code and folder else None
+    return saved or trunks.make_builder(config.load("network"))
+
+
+def make_agent(
+    config: Config,
+    own: Spaces,
+    builder: Builder,
+    settings: AgentSettings | None = None,
+    **context: Any,
+) -> tuple[Agent, list[keras.Model]]:
+    """The agent, and the trunks that it built. `context` holds further fields of its `Context`."""
+    run, built = config.run, []
+    check_action_space(run.agent, own.action)
+
+    def build(*arguments: Any) -> keras.Model:
+        built.append(builder(*arguments))
+        return built[-1]
+
+    def make(context: Context) -> Agent:
+        return AGENTS[run.agent].load()(settings or config.agent, context)
+
+    whole = Context(
+        own.observation, own.action, run.seed, build, own.max_episode_steps, run.frame_stack
+    )
+    whole = dataclasses.replace(whole, **context)
+    keras.utils.set_random_seed(run.seed)
+    try:
+        return (FrameStack(make, whole) if run.frame_stack > 1 else make(whole)), built
+    except UsageError:
+        raise
+    except ValueError as error:
+        # The networks package knows nothing of ours, so it refuses spaces with ValueError.
+        raise UsageError(str(error)) from error

@@ -1,0 +1,165 @@
+"""Learning curves and latency charts."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from ..data.errors import UsageError, unknown
+from .folder import RunFolder
+from .metric_rows import read_rows
+
+_SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
+_USUAL = (
+    "train/return_mean",
+    "eval/return_mean",
+    "eval/accuracy",
+    "eval/position_error",
+    "eval/optimality_ratio",
+)
+# Folder names are the user's text, so dollar signs in them are not mathematics.
+_STYLE: Any = {
+    "text.parse_math": False,
+    "axes.grid": True,
+    "grid.alpha": 0.3,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+def check_name(path: Path) -> Path:
+    """Refuses a file name that is not a picture's."""
+    if path.suffix.lower() not in _SUFFIXES:
+        raise UsageError(f"{path} must end in one of {', '.join(_SUFFIXES)}.")
+    return path
+
+
+def _panels(count: int, **sharing: Any) -> tuple[Figure, Any]:
+    columns = min(count, 3)
+    rows = -(-count // columns)
+    figure = Figure((max(6, 4.6 * columns), 3.6 * rows + 0.5), dpi=110, layout="constrained")
+    panels = figure.subplots(rows, columns, squeeze=False, **sharing).ravel()
+    for spare in panels[count:]:
+        spare.remove()
+    return figure, panels[:count]
+
+
+def _save(figure: Figure, lines: Mapping[str, Any], path: Path) -> None:
+    figure.legend(
+        lines.values(),
+        lines.keys(),
+        loc="outside lower center",
+        ncols=min(len(lines), 2),
+        frameon=False,
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path)
+
+
+def _group(folders: Sequence[RunFolder]) -> dict[str, list[RunFolder]]:
+    """The runs that differ only in their seed, under a label."""
+    groups: dict[str, list[RunFolder]] = {}
+    for folder in folders:
+        groups.setdefault(json.dumps(folder.read_config()["settings"] | {"seed": 0}), []).append(
+            folder
+        )
+    labelled = {}
+    for text, members in groups.items():
+        settings = json.loads(text)
+        which = (
+            members[0].path
+            if len(members) == 1
+            else f"{len(members)} seeds, {members[0].path}, ..."
+        )
+        labelled[f"{settings.get('agent')} on {settings.get('env')} ({which})"] = members
+    return labelled
+
+
+def mean_and_range(curves: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+    """The steps of all curves [point, 2], and at each the mean, least and most of those that span it."""
+    steps = np.unique(np.concatenate([curve[:, 0] for curve in curves]))
+    table = np.array([np.interp(steps, *curve.T, left=np.nan, right=np.nan) for curve in curves])
+    return steps, np.nanmean(table, 0), np.nanmin(table, 0), np.nanmax(table, 0)
+
+
+def plot_curves(logdirs: Any, output: str | os.PathLike, metrics: Sequence[str] = ()) -> Path:
+    """Draws the runs' metrics. Runs that differ only in seed give a mean, and a band for their range."""
+    path = check_name(Path(output).expanduser())
+    groups = _group(
+        [
+            RunFolder(logdir)
+            for logdir in ([logdirs] if isinstance(logdirs, str | os.PathLike) else logdirs)
+        ]
+    )
+    tables = {
+        label: [read_rows(folder.metrics) for folder in members]
+        for label, members in groups.items()
+    }
+    known = {
+        name
+        for own in tables.values()
+        for rows in own
+        for row in rows
+        for name, value in row.items()
+        if isinstance(value, int | float)
+    }
+    for name in set(metrics) - known:
+        raise unknown("metric", name, sorted(known))
+    metrics = metrics or [name for name in _USUAL if name in known]
+    if not metrics:
+        raise UsageError(
+            "These runs have logged no episode yet. Choose something else with --metric."
+        )
+    with mpl.rc_context(_STYLE):
+        figure, panels = _panels(len(metrics))
+        lines = {}
+        for name, panel in zip(metrics, panels, strict=True):
+            for index, (label, own) in enumerate(tables.items()):
+                curves = [
+                    [
+                        (row["step"], row[name])
+                        for row in rows
+                        if isinstance(row.get(name), int | float)
+                    ]
+                    for rows in own
+                ]
+                if any(curves):
+                    steps, mean, low, high = mean_and_range(
+                        [np.array(curve) for curve in curves if curve]
+                    )
+                    (lines[label],) = panel.plot(
+                        steps, mean, color=f"C{index}", marker="." if len(steps) < 30 else ""
+                    )
+                    panel.fill_between(steps, low, high, color=f"C{index}", alpha=0.2, linewidth=0)
+            panel.set(title=name, xlabel="environment steps")
+            panel.xaxis.set_major_formatter(EngFormatter(sep=""))
+        _save(figure, lines, path)
+    return path
+
+
+def plot_sweeps(results: Mapping[str, Sequence[Mapping[str, Any]]], path: Path) -> None:
+    """A panel for each interval: every run's return against latency, with its 95% interval."""
+    intervals = sorted({row["interval"] for rows in results.values() for row in rows})
+    with mpl.rc_context(_STYLE):
+        figure, panels = _panels(len(intervals), sharey=True)
+        lines = {}
+        for interval, panel in zip(intervals, panels, strict=True):
+            for label, rows in results.items():
+                points = sorted(
+                    (row["latency"], row["return_mean"], *row["return_ci95"])
+                    for row in rows
+                    if row["interval"] == interval
+                )
+                latency, mean, low, high = zip(*points, strict=True)
+                (lines[label],) = panel.plot(latency, mean, marker="o")
+                panel.fill_between(latency, low, high, alpha=0.2, linewidth=0)
+            panel.set(title=f"interval {interval}", xlabel="latency (ticks)")
+            panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+        panels[0].set_ylabel("return")
+        _save(figure, lines, path)

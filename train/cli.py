@@ -1,0 +1,46 @@
+"""The `lockstep` command, which hands over to one of the binaries."""
+
+import importlib
+import importlib.metadata
+import sys
+
+from ..data.errors import unknown
+
+COMMANDS = {
+    "train": "Train an agent, or resume a run.",
+    "evaluate": "Score one run or several.",
+    "export": "Write a run's policy as a SavedModel or as TFLite.",
+    "predict": "Run a task's policy on your own files.",
+    "visualize": "Film a policy.",
+    "sweep": "Chart the return against latency.",
+    "report": "Draw learning curves.",
+    "inspect": "List a checkpoint's variables, and try a pattern.",
+}
+
+
+def usage() -> str:
+    """The list of commands."""
+    lines = [f"  {name:<10} {summary}" for name, summary in COMMANDS.items()]
+    return "\n".join(
+        [
+            "Usage: lockstep COMMAND [--flag=value ...]",
+            "",
+            *lines,
+            "",
+            "lockstep COMMAND --help lists a command's flags.",
+        ]
+    )
+
+
+def main() -> None:
+    """Runs the command that the first argument names."""
+    name, *arguments = sys.argv[1:] or ["--help"]
+    if name == "--version":
+        return print(importlib.metadata.version("lockstep-rl"))
+    if name in ("help", "--help", "-h"):
+        if not arguments:
+            return print(usage())
+        name, arguments = arguments[0], ["--help"]
+    if name not in COMMANDS:
+        sys.exit(f"Error: {unknown('command', name, COMMANDS)}")
+    importlib.import_module(f".{name}", __package__).COMMAND.run(arguments)

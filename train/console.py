@@ -1,0 +1,57 @@
+"""What a trainer shows on the terminal."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from tqdm import tqdm
+
+
+def note(line: str) -> None:
+    """Prints a line on stderr, clear of any progress bar."""
+    tqdm.write(line, sys.stderr)
+
+
+def format_scores(scores: Mapping[str, Any]) -> str:
+    """An evaluation on one line."""
+    shown = {
+        name: value
+        for name, value in scores.items()
+        if isinstance(value, int | float) and name != "step"
+    }
+    return ", ".join(f"{name} {value:.5g}" for name, value in shown.items())
+
+
+class Console:
+    """Lines on stdout, warnings on stderr, and a progress bar on a terminal only."""
+
+    def __init__(self, quiet: bool) -> None:
+        self.quiet = quiet
+        self._bar: Any = None
+
+    def say(self, line: str) -> None:
+        if not self.quiet:
+            tqdm.write(line, sys.stdout)
+            sys.stdout.flush()
+
+    def warn(self, line: str) -> None:
+        note(f"Warning: {line}")
+
+    def progress(self, step: int, total: int, recent_return: float | None) -> None:
+        """Moves the bar."""
+        if self._bar is None:
+            self._bar = tqdm(
+                total=total,
+                initial=step,
+                unit=" steps",
+                unit_scale=True,
+                leave=False,
+                disable=self.quiet or None,
+            )
+        if recent_return is not None:
+            self._bar.set_postfix_str(f"return {recent_return:.4g}", refresh=False)
+        self._bar.update(min(step, total) - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

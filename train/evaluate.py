@@ -1,0 +1,49 @@
+"""The `evaluate` binary."""
+
+import dataclasses
+from typing import Any
+
+from ..data.settings import setting
+from .command import ReadOptions, reader
+from .console import format_scores
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(ReadOptions):
+    """Its flags."""
+
+    episodes: int | None = setting(
+        None, "How many to play. By default 20, or a task's whole split.", low=1, high=10**7
+    )
+    stochastic: bool = setting(False, "Sample actions as in training.")
+    render: bool = setting(False, "Show the episodes live.")
+    split: str | None = setting(
+        None, "The split of a task's data. By default its test split, else validation."
+    )
+    seed: int = setting(0, "Chooses the episodes.", low=0, high=2**31)
+
+
+def main(options: Options, runs: list[Any]) -> None:
+    """Prints the scores of a run, or their means over several."""
+    from .run import evaluate_runs
+
+    how = {
+        name: getattr(options, name)
+        for name in ("episodes", "split", "stochastic", "render", "seed")
+    }
+    scores = evaluate_runs(runs, **how) if len(runs) > 1 else runs[0].evaluate(**how)
+    lines = [f"{own['logdir']}: {format_scores(own)}" for own in scores.get("runs", [])]
+    lines += [f"{name}: {_rounded(value)}" for name, value in scores.items() if name != "runs"]
+    options.show(scores, "\n".join(lines))
+
+
+def _rounded(value: Any) -> str:
+    if isinstance(value, list):
+        return " to ".join(map(_rounded, value))
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
+
+
+COMMAND = reader("evaluate", Options, main, several=True)
+
+if __name__ == "__main__":
+    COMMAND.run()

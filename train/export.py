@@ -1,0 +1,33 @@
+"""The `export` binary."""
+
+import dataclasses
+from typing import Any
+
+from ..data.settings import setting
+from .command import ReadOptions, reader
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(ReadOptions):
+    """Its flags."""
+
+    output: str = setting(
+        "", "The folder to write, or a name ending in .tflite. By default export/ in the run."
+    )
+    format: str = setting(
+        "auto",
+        "tf_agents writes a policy that TF-Agents loads.",
+        choices=("auto", "saved_model", "tflite", "tf_agents"),
+    )
+
+
+def main(options: Options, run: Any) -> None:
+    """Writes the export."""
+    path = run.export(options.output or run.folder.path / "export", format=options.format)
+    options.show({"output": str(path)}, f"Wrote {path}.")
+
+
+COMMAND = reader("export", Options, main)
+
+if __name__ == "__main__":
+    COMMAND.run()

@@ -1,0 +1,130 @@
+"""A run's folder: what it holds, and who may write there."""
+
+import importlib.metadata
+import json
+import os
+import platform
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+from gymnasium import spaces
+
+from ..data.errors import UsageError
+from ..data.spaces import space_from_json, space_to_json
+from .config import Config
+from .config_files import read_table
+
+FORMAT = 1
+_MAX_BYTES = 2**28
+_PACKAGES = ("lockstep-rl", "tensorflow", "keras", "gymnasium", "numpy")
+
+
+class Spaces(NamedTuple):
+    """What an agent needs to know of its environment."""
+
+    observation: spaces.Space
+    action: spaces.Space
+    max_episode_steps: int | None
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Leaves the old file or the new one, whenever the process dies."""
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def check_format(record: dict[str, Any], path: Path) -> None:
+    """Refuses a file that is not ours, or is from a later release."""
+    if not isinstance(record.get("format"), int):
+        raise UsageError(f"{path} was not written by Lockstep. Use another folder.")
+    if record["format"] > FORMAT:
+        raise UsageError(
+            f"{path} has format {record['format']}, and this release reads up to {FORMAT}. Upgrade Lockstep."
+        )
+
+
+class RunFolder:
+    """Reads and writes the files that describe a run."""
+
+    def __init__(self, path: str | os.PathLike) -> None:
+        if not str(path):
+            raise UsageError("Name the run's folder with --logdir.")
+        self.path = Path(path).expanduser()
+        self.checkpoints = self.path / "checkpoints"
+        self.metrics = self.path / "metrics.jsonl"
+        self.hyper = self.path / "hyper.txt"
+        self.task = self.path / "task"
+        self._config = self.path / "config.json"
+        self._spaces = self.path / "spaces.json"
+        self._networks = self.path / "networks.json"
+
+    def lock(self) -> filelock.BaseFileLock:
+        """Makes the folder and claims it, until the returned lock is released or the process ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / ".lock", blocking=False, thread_local=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise UsageError(
+                f"Another trainer is using {self.path}. Stop it, or use another --logdir."
+            ) from None
+        return lock
+
+    def resumable_config(self) -> dict[str, Any] | None:
+        """The saved config, or None if training here would replace nothing of worth."""
+        if self._config.exists():
+            saved = self.read_config()
+            return saved if any(self.checkpoints.glob("[!.]*")) else None
+        for path in (self.checkpoints, self.metrics, self.hyper, self._spaces, self._networks):
+            if path.exists():
+                raise UsageError(
+                    f"{self.path} holds {path.name} but no config.json, so it is not a run. Use another --logdir."
+                )
+        return None
+
+    def read_config(self) -> dict[str, Any]:
+        """The saved `settings` and `presets`."""
+        if not self._config.exists():
+            raise UsageError(f"There is no run in {self.path}: it has no config.json.")
+        saved = read_table(self._config)
+        check_format(saved, self._config)
+        if not isinstance(saved.get("settings"), dict) or not isinstance(
+            saved.get("presets"), list
+        ):
+            raise UsageError(f"{self._config} is damaged: it lacks its settings or presets.")
+        return saved
+
+    def read_spaces(self) -> Spaces:
+        """The spaces that the run was trained with."""
+        saved = read_table(self._spaces, _MAX_BYTES)
+        try:
+            pair = (space_from_json(saved[name]) for name in ("observation", "action"))
+            return Spaces(*pair, saved["max_episode_steps"] and int(saved["max_episode_steps"]))  # type: ignore
+        except Exception as error:
+            raise UsageError(f"{self._spaces} is damaged: {error!r:.200}.") from None
+
+    def read_networks(self) -> list[Any]:
+        """The Keras config of each trunk, in the order in which they were built."""
+        return list(read_table(self._networks, _MAX_BYTES).get("trunks") or [])
+
+    def write(self, config: Config, own: Spaces, networks: list[Any]) -> None:
+        """Describes the run."""
+        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+        record = {
+            "format": FORMAT,
+            "versions": versions | {"python": platform.python_version()},
+            "presets": config.presets,
+            "settings": config.values(),
+        }
+        write_atomically(self._config, json.dumps(record, indent=1) + "\n")
+        described = {name: space_to_json(getattr(own, name)) for name in ("observation", "action")}
+        write_atomically(
+            self._spaces,
+            json.dumps(described | {"max_episode_steps": own.max_episode_steps}) + "\n",
+        )
+        write_atomically(self._networks, json.dumps({"trunks": networks}) + "\n")

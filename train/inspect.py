@@ -1,0 +1,35 @@
+"""The `inspect` binary."""
+
+import dataclasses
+from typing import Any
+
+from ..data.settings import setting
+from .command import ReadOptions, reader
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(ReadOptions):
+    """Its flags."""
+
+    pattern: str | None = setting(
+        None, "Mark the variables whose name holds this regular expression."
+    )
+
+
+def main(options: Options, run: Any) -> None:
+    """Prints a line for each variable."""
+    rows = run.inspect(options.pattern)
+    width = max(len(row["name"]) for row in rows)
+    lines = [
+        f"{'*' if row.get('matches') else ' '} {row['name']:<{width}}  {tuple(row['shape'])}"
+        for row in rows
+    ]
+    if options.pattern is not None:
+        lines.append(f"{sum(row['matches'] for row in rows)} of {len(rows)} match (*).")
+    options.show(rows, "\n".join(lines))
+
+
+COMMAND = reader("inspect", Options, main)
+
+if __name__ == "__main__":
+    COMMAND.run()

@@ -1,0 +1,137 @@
+"""The pictures of a video: the environment's frame, what the agent did, and why."""
+
+import collections
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+from PIL import Image, ImageDraw, ImageFont
+
+from ..data.loops import compiled
+from ..environments.host import failure
+from .evaluation import Player
+
+_HEIGHT, _WIDTH, _MARGIN, _CHART_TOP = 400, 400, 16, 170
+_HISTORY, _MAX_LINES = 100, 18
+_COLOURS = (
+    "#1f77b4",
+    "#ff7f0e",
+    "#2ca02c",
+    "#d62728",
+    "#9467bd",
+    "#8c564b",
+    "#e377c2",
+    "#7f7f7f",
+    "#bcbd22",
+    "#17becf",
+)
+_TITLES = {"probabilities": "action probabilities", "q_values": "Q values", "action": "actions"}
+
+
+class Panel:
+    """Text about the present step, above a chart of the last hundred."""
+
+    def __init__(self, first_action: int = 0) -> None:
+        self._large, self._small = (ImageFont.load_default(size) for size in (17, 12))
+        self._first_action = first_action
+        self.history: collections.deque = collections.deque(maxlen=_HISTORY)
+
+    def draw(self, lines: list[str], kind: str, values: np.ndarray) -> Image.Image:
+        """Adds `values` to the chart."""
+        self.history.append(np.ravel(values)[:_MAX_LINES].astype(float))
+        image = Image.new("RGB", (_WIDTH, _HEIGHT), "white")
+        draw = ImageDraw.Draw(image)
+        for row, line in enumerate(lines):
+            draw.text((_MARGIN, _MARGIN + 24 * row), line, "black", self._large)
+        table = np.array(self.history)
+        low, high = (
+            (0, 1)
+            if kind == "probabilities"
+            else (table.min(), max(table.max(), table.min() + 1e-6))
+        )
+        left, right, top, bottom = 56, _WIDTH - _MARGIN, _CHART_TOP, _HEIGHT - 34
+        draw.text(
+            (left, top - 22),
+            f"{_TITLES.get(kind, kind)}, last {_HISTORY} steps",
+            "black",
+            self._small,
+        )
+        draw.rectangle((left, top, right, bottom), outline="#bbbbbb")
+        for value, y in ((high, top), (low, bottom)):
+            draw.text((left - 5, y), f"{value:.3g}", "black", self._small, "rm")
+        x = left + (right - left) * np.arange(len(table)) / (_HISTORY - 1)
+        for index, y in enumerate((bottom - (bottom - top) * (table - low) / (high - low)).T):
+            colour = _COLOURS[index % len(_COLOURS)]
+            draw.line([(x[0], y[0]), *zip(x, y, strict=True)], colour, 2)
+            draw.text(
+                (left + 18 * index, bottom + 10),
+                str(index + self._first_action),
+                colour,
+                self._small,
+            )
+        return image
+
+
+def _short(flat: np.ndarray) -> str:
+    return " ".join(f"{value:.3g}" for value in flat[:5]) + (" ..." if len(flat) > 5 else "")
+
+
+def _render(env: Any, name: str) -> Image.Image | None:
+    try:
+        frame = env.render() if env.render_mode == "rgb_array" else None
+    except Exception as error:
+        raise failure(f"{name} failed to render", error) from error
+    if frame is None:
+        return None
+    image = Image.fromarray(np.asarray(frame, np.uint8)).convert("RGB")
+    resampling = Image.Resampling.NEAREST if image.height < _HEIGHT else Image.Resampling.BILINEAR
+    return image.resize((round(image.width * _HEIGHT / image.height), _HEIGHT), resampling)
+
+
+def film(
+    player: Player, episodes: int, seed: int, warn: Callable[[str], None]
+) -> tuple[Iterator[np.ndarray], float]:
+    """The pictures of the player's one environment, and their rate."""
+    environment: Any = player.environment
+    env, space = environment.envs[0], environment.action_space
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        for name, value in {
+            "SDL_VIDEODRIVER": "dummy",
+            "SDL_AUDIODRIVER": "dummy",
+            "MUJOCO_GL": "egl",
+        }.items():
+            os.environ.setdefault(name, value)
+    if env.render_mode != "rgb_array":
+        warn(f"{environment.name} does not render to rgb_array, so the video shows only the panel.")
+
+    def frames() -> Iterator[np.ndarray]:
+        panel = Panel(int(space.start) if isinstance(space, spaces.Discrete) else 0)
+        describe = compiled(player.agent.describe)
+        episode, step, total, scenes = 1, 0, 0.0, []
+        with environment:
+            for move in player.moves(
+                episodes, seed, lambda: scenes.append(_render(env, environment.name))
+            ):
+                reward, step = float(move.step.reward[0]), step + 1
+                total += reward
+                actions = np.concatenate([np.ravel(leaf) for leaf in tf.nest.flatten(move.action)])
+                kind, values = next(
+                    iter(describe(move.observation, move.state).items()), ("action", actions)
+                )
+                lines = [
+                    f"episode {episode}, step {step}",
+                    f"action {_short(actions)}",
+                    f"reward {reward:.4g}",
+                    f"return {total:.5g}",
+                ]
+                parts = (scenes.pop(), panel.draw(lines, kind, np.asarray(values)))
+                yield np.hstack([np.asarray(part) for part in parts if part])
+                if move.step.terminated[0] or move.step.truncated[0]:
+                    episode, step, total = episode + 1, 0, 0.0
+                    panel.history.clear()
+
+    return frames(), min(env.metadata.get("render_fps") or 10, 50)

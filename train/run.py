@@ -1,0 +1,230 @@
+"""Opening a trained run: evaluate, export, predict, film, sweep and inspect."""
+
+import contextlib
+import functools
+import inspect
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..agents.agent import Agent
+from ..data import tensors
+from ..data.errors import UsageError
+from ..environments.episodes import confidence_interval
+from . import assembly, patterns, saved_model
+from .actors import PureFunction, specs_of
+from .checkpoints import Checkpoint, Checkpoints, Damaged, assign_all
+from .config import resolve
+from .console import note
+from .folder import RunFolder
+from .tasks import make_task
+from .world import UserWorld, World, make_world
+
+PathLike = str | os.PathLike
+_EVALUATION_SEED = 1_000_003
+
+
+class Run:
+    """A run folder. Its methods do what the commands of the same names do.
+
+    Args:
+        logdir: The folder.
+        checkpoint: "best", "last" or a step.
+        **settings: Settings to use in place of the saved ones, such as `eval_data`. Opening a run
+            imports nothing, so an `env`, `wrapper` or custom `network` that is code goes here.
+    """
+
+    def __init__(self, logdir: PathLike, checkpoint: str | int = "best", **settings: Any) -> None:
+        self.folder, self._which, self._given = RunFolder(logdir), checkpoint, settings
+
+    @functools.cached_property
+    def config(self) -> Any:
+        """The run's settings."""
+        return resolve(self._given, saved=self.folder.read_config())
+
+    def _load(self, agent: Agent, checkpoint: Checkpoint) -> None:
+        variables, saved = agent.model_variables(), checkpoint.shapes()
+        if missing := {name: own for name, own in variables.items() if name not in saved}:
+            inputs = (
+                tensors.tensor_specs(agent.context.observation_space, 1),
+                specs_of(agent.initial_state(1)),
+            )
+            acting = set(map(id, PureFunction(agent, agent.best_action, *inputs).weights))
+            if needed := [name for name, own in missing.items() if id(own) in acting]:
+                raise UsageError(
+                    f"{checkpoint.path} lacks weights that the policy needs: {', '.join(needed)}. "
+                    "They were excluded from it, or it is from another network."
+                )
+        assign_all(
+            variables, checkpoint.read(name for name in variables if name in saved), checkpoint.path
+        )
+
+    @functools.cached_property
+    def agent(self) -> Agent:
+        """The agent with the checkpoint's weights, for acting only."""
+        builder = assembly.find_builder(self.config, self.folder)
+        *preferred, last_resort = Checkpoints(self.folder.checkpoints).candidates(self._which)
+        agent, _ = assembly.make_agent(
+            self.config, self.folder.read_spaces(), builder, training=False
+        )
+        for checkpoint in preferred:
+            try:
+                self._load(agent, checkpoint)
+                return agent
+            except Damaged as error:
+                note(f"Warning: {error} Trying another.")
+        self._load(agent, last_resort)
+        return agent
+
+    def world(self, **settings: Any) -> contextlib.closing[World]:
+        """The run's environment or task, for a `with` block."""
+        config = resolve(self._given | settings, saved=self.folder.read_config())
+        return contextlib.closing(
+            make_world(config, self.folder, note, lambda line: note(f"Warning: {line}"))
+        )
+
+    def _check_split(self, split: str | None) -> None:
+        if split and self.config.task is None:
+            raise UsageError(f"{self.config.run.env} has no splits. Leave out --split.")
+
+    def evaluate(
+        self,
+        episodes: int | None = None,
+        *,
+        split: str | None = None,
+        stochastic: bool = False,
+        render: bool = False,
+        seed: int = 0,
+    ) -> dict[str, Any]:
+        """Plays episodes that training did not see. `render` shows them live, one after another."""
+        self._check_split(split)
+        seed += _EVALUATION_SEED
+        with self.world() as world:
+            if not render:
+                return world.evaluate(
+                    self.agent, split=split, episodes=episodes, seed=seed, stochastic=stochastic
+                )
+            if not isinstance(world, UserWorld):
+                raise UsageError(f"{self.config.run.env} has no live view. Use visualize.")
+            with world.source.for_viewing("human") as environment:
+                return world.player(self.agent, environment, stochastic).evaluate(
+                    episodes or 3, seed, note
+                )
+
+    def export(self, output: PathLike, *, format: str = "auto") -> Path:
+        """Writes a SavedModel, TFLite for a name ending in `.tflite`, or with "tf_agents" its policy."""
+        agent, task = self.agent, make_task(self.config, self.folder, note)
+        with contextlib.closing(task) if task else contextlib.nullcontext():
+            return saved_model.export(agent, Path(output).expanduser(), format, task)
+
+    def predict(self, input: PathLike, **options: Any) -> Iterator[dict[str, Any]]:
+        """A task's answer for each input in a file or folder. Options: `query`, `refine`, `output`."""
+        task = make_task(self.config, self.folder, note)
+        if task is None:
+            raise UsageError(
+                f"predict is for the localization and permutation tasks. For {self.config.run.env}, use export."
+            )
+        parameters = inspect.signature(task.predict).parameters
+        takes_any = any(own.kind is own.VAR_KEYWORD for own in parameters.values())
+        if not takes_any and (strays := options.keys() - parameters.keys()):
+            raise UsageError(f"{', '.join(strays)} does not apply to {self.config.run.env}.")
+        with contextlib.closing(task):
+            yield from task.predict(self.agent, Path(input).expanduser(), **options)
+
+    def visualize(
+        self, output: PathLike, episodes: int = 1, *, split: str | None = None, seed: int = 0
+    ) -> Path:
+        """Films episodes as `.mp4` or `.gif`."""
+        from .video import check_name, write_video
+
+        self._check_split(split)
+        path = check_name(Path(output).expanduser())
+        with self.world() as world:
+            return write_video(
+                path,
+                *world.frames(
+                    self.agent, split=split, episodes=episodes, seed=seed + _EVALUATION_SEED
+                ),
+            )
+
+    def sweep(
+        self, latencies: Sequence[int], intervals: Sequence[int], episodes: int = 20
+    ) -> list[dict[str, Any]]:
+        """An evaluation, with its `latency` and `interval`, for each pair of them."""
+        if self.config.task is not None:
+            raise UsageError(f"Latency does not apply to {self.config.run.env}.")
+        results, player = [], None
+        for interval, latency in itertools.product(intervals, latencies):
+            with self.world(latency=latency, interval=interval) as world:
+                assert isinstance(world, UserWorld)
+                with world.batch_for(episodes) as environment:
+                    player = player or world.player(self.agent, environment)
+                    player.environment = environment
+                    scores = player.evaluate(episodes, _EVALUATION_SEED, note)
+            results.append({"latency": latency, "interval": interval, **scores})
+        return results
+
+    def inspect(self, pattern: str | None = None) -> list[dict[str, Any]]:
+        """Each saved variable's `name` and `shape`, and whether it `matches` the pattern."""
+        checkpoints = Checkpoints(self.folder.checkpoints)
+        shapes = checkpoints.candidates(self._which)[0].shapes()
+        if pattern is None:
+            return [{"name": name, "shape": list(shape)} for name, shape in shapes.items()]
+        # A pattern for --checkpoint_exclude may name training state, which only the last one holds.
+        if self._which == "best":
+            shapes |= checkpoints.candidates("last")[0].shapes()
+        found = patterns.matching(shapes, [pattern], "pattern")
+        return [
+            {"name": name, "shape": list(shape), "matches": name in found}
+            for name, shape in shapes.items()
+        ]
+
+
+def _open(runs: Sequence[Run | PathLike]) -> list[Run]:
+    return [run if isinstance(run, Run) else Run(run) for run in runs]
+
+
+def evaluate_runs(
+    runs: Sequence[Run | PathLike], episodes: int | None = None, **options: Any
+) -> dict[str, Any]:
+    """The mean of each score over several runs, with each run's own under `runs`.
+
+    `return_std` and `return_ci95` are across the runs' means.
+    """
+    results = [
+        {"logdir": str(run.folder.path), **run.evaluate(episodes, **options)} for run in _open(runs)
+    ]
+    shared = [
+        name
+        for name in results[0]
+        if all(isinstance(own.get(name), int | float) for own in results)
+    ]
+    means = [own["return_mean"] for own in results]
+    return {name: float(np.mean([own[name] for own in results])) for name in shared} | {
+        "episodes": sum(own["episodes"] for own in results),
+        "return_std": float(np.std(means)),
+        "return_ci95": confidence_interval(means),
+        "runs": results,
+    }
+
+
+def sweep_runs(
+    runs: Sequence[Run | PathLike],
+    output: PathLike,
+    latencies: Sequence[int] = (0, 1, 2, 3, 4),
+    intervals: Sequence[int] = (1, 2, 3),
+    episodes: int = 20,
+) -> dict[str, list[dict[str, Any]]]:
+    """Sweeps each run, draws them in one chart, and returns their results by folder."""
+    from .charts import check_name, plot_sweeps
+
+    path = check_name(Path(output).expanduser())
+    results = {
+        str(run.folder.path): run.sweep(latencies, intervals, episodes) for run in _open(runs)
+    }
+    plot_sweeps(results, path)
+    return results

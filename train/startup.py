@@ -1,0 +1,62 @@
+"""Starting TensorFlow: quietly, and on the right threads and devices."""
+
+import contextlib
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+
+from ..data.errors import UsageError
+
+
+def prepare() -> None:
+    """Sets what TensorFlow reads as it loads. The user's own values stay."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+
+
+@contextlib.contextmanager
+def silence() -> Iterator[None]:
+    """Drops what C++ libraries write to stderr, whatever their log level."""
+    sys.stderr.flush()
+    saved = os.dup(2)
+    with tempfile.TemporaryFile() as sink:
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+
+
+def use_threads(count: int) -> bool:
+    """Sets the threads of each operation, and says whether it was early enough to."""
+    import tensorflow as tf
+
+    try:
+        tf.config.threading.set_intra_op_parallelism_threads(count)
+    except RuntimeError:
+        return False
+    return True
+
+
+def find_device(name: str) -> str:
+    """TensorFlow's name for `auto`, `cpu`, `gpu` or `gpu:N`."""
+    import tensorflow as tf
+
+    gpus = len(tf.config.get_visible_devices("GPU"))
+    name = name.lower().strip("/")
+    if name == "auto":
+        name = "gpu" if gpus else "cpu"
+    match = re.fullmatch(r"cpu(?::0)?|gpu(?::(\d+))?", name)
+    if not match:
+        raise UsageError(f"Unknown device {name!r}. Use auto, cpu, gpu or gpu:N.")
+    if name.startswith("cpu"):
+        return "/device:CPU:0"
+    if int(match[1] or 0) >= gpus:
+        raise UsageError(f"There is no {name}: TensorFlow sees {gpus} GPUs. Use --device=cpu.")
+    return f"/device:GPU:{match[1] or 0}"

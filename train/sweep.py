@@ -1,0 +1,41 @@
+"""The `sweep` binary."""
+
+import dataclasses
+from typing import Any
+
+from ..data.settings import setting
+from .command import ReadOptions, reader
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(ReadOptions):
+    """Its flags."""
+
+    output: str = setting("", "The chart's file. By default sweep.png in the first run.")
+    latencies: tuple[int, ...] = setting(
+        (0, 1, 2, 3, 4), "The latencies to try, in ticks.", low=0, high=10_000
+    )
+    intervals: tuple[int, ...] = setting(
+        (1, 2, 3), "The ticks between observations to try.", low=1, high=10_000
+    )
+    episodes: int = setting(20, "Episodes for each pair.", low=1, high=10**6)
+
+
+def main(options: Options, runs: list[Any]) -> None:
+    """Draws the chart, and prints its numbers."""
+    from .run import sweep_runs
+
+    output = options.output or runs[0].folder.path / "sweep.png"
+    results = sweep_runs(runs, output, options.latencies, options.intervals, options.episodes)
+    lines = [
+        f"{name}: latency {row['latency']}, interval {row['interval']}: return {row['return_mean']:.5g}"
+        for name, rows in results.items()
+        for row in rows
+    ]
+    options.show(results, "\n".join([*lines, f"Wrote {output}."]))
+
+
+COMMAND = reader("sweep", Options, main, several=True)
+
+if __name__ == "__main__":
+    COMMAND.run()

@@ -1,0 +1,37 @@
+"""Joining a task to the parts that it may not import."""
+
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+from ..environments.registry import TASKS
+from ..environments.task import Task, TaskContext
+from .config import Config
+from .folder import RunFolder
+from .user_code import names_code
+
+PROVIDED: dict[str, str] = {}
+"""What every task finds in `TaskContext.callables`. Each is imported when it is first called."""
+
+
+def _lazy(location: str) -> Callable[..., Any]:
+    return lambda *args, **kwargs: pkgutil.resolve_name(location)(*args, **kwargs)
+
+
+def make_task(config: Config, folder: RunFolder, say: Callable[[str], None]) -> Task | None:
+    """The run's task, or None for any other environment."""
+    if config.task is None:
+        return None
+    callables = {name: _lazy(location) for name, location in PROVIDED.items()}
+    for name, declaration in config.task.declarations().items():
+        if (
+            declaration.rules.code
+            and name in config.code
+            and names_code(str(getattr(config.task, name)))
+        ):
+            callables[name] = config.load(name)
+    run = config.run
+    context = TaskContext(
+        run.env, config.task, run.env_kwargs, folder.task, run.seed, say, callables
+    )
+    return pkgutil.resolve_name(TASKS[run.env].task)(context)

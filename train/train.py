@@ -1,0 +1,42 @@
+"""The `train` binary."""
+
+from typing import Any
+
+from ..data.settings import Declaration
+from .command import Command
+from .config import resolve, settings_classes
+from .folder import RunFolder
+from .settings import LaunchSettings
+
+
+def _sections() -> dict[str, dict[str, Declaration]]:
+    """Each flag once, under the agents or tasks that take it."""
+    owners: dict[str, list[str]] = {}
+    first: dict[str, Declaration] = {}
+    for owner, kind in settings_classes():
+        for name, declaration in kind.declarations().items():
+            owners.setdefault(name, []).append(owner or str(kind.__doc__))
+            first.setdefault(name, declaration)
+    sections: dict[str, dict[str, Declaration]] = {}
+    for name, names in owners.items():
+        sections.setdefault(", ".join(names), {})[name] = first[name]
+    return sections
+
+
+def main(given: dict[str, Any]) -> None:
+    """Checks the settings before TensorFlow loads, so that a mistake is reported at once."""
+    launch, settings = LaunchSettings.split(given)
+    resolve(settings, launch, RunFolder(launch.logdir).resumable_config())
+    if launch.replicas > 1:
+        from .replicas import fit_replicas
+
+        return fit_replicas(given)
+    from .trainer import fit
+
+    fit(**given)
+
+
+COMMAND = Command("train", _sections(), main)
+
+if __name__ == "__main__":
+    COMMAND.run()

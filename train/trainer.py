@@ -1,0 +1,292 @@
+"""The run loop: train, log, evaluate, save. It knows no algorithm and no task."""
+
+import collections
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import tensorflow as tf
+
+from ..data.errors import UsageError
+from ..networks.naming import tensorflow_variable
+from .console import format_scores
+from .interrupts import Interrupts
+from .logs import Logs
+from .run import Run
+from .session import Session, derive_seed
+from .settings import LaunchSettings
+from .team import Team
+
+Hook = Callable[["Trainer", dict[str, Any]], None]
+"""Called between updates with the trainer and the log row, to which it may add numbers."""
+
+_CALL_SECONDS = 1.0
+_MAX_LOG_INTERVAL = 50_000
+
+
+def _make_team(launch: LaunchSettings) -> Team:
+    if launch.replicas > 1:
+        raise UsageError("replicas starts processes, so it works through fit() or the command.")
+    if not launch.strategy:
+        return Team()
+    from .distribute import Cluster
+
+    return Cluster(launch)
+
+
+class Trainer:
+    """Trains one run. Takes every flag of `lockstep train` as a keyword argument.
+
+    `env`, `network` and `wrapper` may also be Python objects.
+
+    Attributes:
+        agent: The agent in training.
+        config: The resolved settings.
+    """
+
+    def __init__(self, *, hooks: Sequence[Hook] = (), **settings: Any) -> None:
+        launch, given = LaunchSettings.split(settings)
+        self._hooks = [hooks] if callable(hooks) else list(hooks)
+        with contextlib.ExitStack() as resources:
+            self._team = resources.enter_context(_make_team(launch))
+            self._session = session = Session(given, launch, self._team, resources)
+            self.agent, self.config = session.agent, session.config
+            self._is_chief = self._team.rank == 0
+            if self._is_chief:
+                self._logs = Logs(session.folder, session.step, self.config.values())
+                resources.callback(self._logs.close)
+            self._resources = resources.pop_all()
+        run, steps = self.config.run, self.config.agent.steps
+        tenth = -(-steps // 10)
+        self._intervals = {
+            "log": run.log_every or min(-(-steps // 100), _MAX_LOG_INTERVAL),
+            "histograms": tenth,
+            "evaluate": tenth if run.eval_every is None else run.eval_every,
+            "video": run.video_every,
+            "save": run.checkpoint_every or 0,
+        }
+        self._stride = self.config.agent.unroll_steps * self._team.size
+        self._interrupts = Interrupts()
+        self._sums: collections.Counter = collections.Counter()
+        self._pace, self._stopping, self._recent_return = 1, False, None
+        self._started = time.perf_counter()
+
+    @property
+    def step(self) -> int:
+        """Environment steps so far."""
+        return self._session.step
+
+    def stop(self) -> None:
+        """Asks the loop to save and return. Hooks may call this."""
+        self._stopping = True
+
+    def _seconds(self) -> float:
+        return self._session.seconds + time.perf_counter() - self._started
+
+    def _should_stop(self) -> bool:
+        self._stopping = (
+            self._team.total([self._stopping or bool(self._interrupts.received)])[0] > 0
+        )
+        return self._stopping
+
+    def _advance(self, target: int) -> None:
+        """Trains up to `target`, in calls of about a second, between which signals and edits act."""
+        session, driver, team = self._session, self._session.driver, self._team
+        while session.step < target and not self._should_stop():
+            if self._is_chief:
+                session.hyper.poll(session.step)
+            team.copy_from_chief(self.agent.live)
+            iterations = min(
+                -(-(target - session.step) // self._stride), self._pace, driver.max_iterations
+            )
+            start = time.perf_counter()
+            with tf.device(session.device):
+                sums = driver.run(
+                    iterations, session.step // team.size // session.environment.num_envs
+                )
+            self._pace = team.from_chief(
+                max(1, int(iterations * _CALL_SECONDS / (time.perf_counter() - start)))
+            )
+            session.step += iterations * self._stride
+            if broken := [name for name, value in sums.items() if not math.isfinite(value)]:
+                raise UsageError(
+                    f"Training diverged by step {session.step:,}: {broken[0]} is not finite. "
+                    "The checkpoints before that stay. Try a lower --learning_rate."
+                )
+            self._sums.update(sums)
+            session.console.progress(session.step, self.config.agent.steps, self._recent_return)
+
+    def _training_row(self, steps: int, seconds: float) -> dict[str, Any]:
+        row: dict[str, Any] = {
+            "step": self.step,
+            "seconds": round(self._seconds(), 3),
+            "steps_per_second": steps / seconds,
+        }
+        returns, lengths = self._session.driver.episodes.take()
+        count, *totals = self._team.total([len(returns), returns.sum(), lengths.sum()])
+        if count:
+            row["train/episodes"] = int(count)
+            for name, values, total in zip(
+                ("return", "length"), (returns, lengths), totals, strict=True
+            ):
+                row[f"train/{name}_mean"] = float(total / count)
+                if len(values):
+                    row |= {
+                        f"train/{name}_median": float(np.median(values)),
+                        f"train/{name}_variance": float(values.var()),
+                    }
+            self._recent_return = row["train/return_mean"]
+        if updates := self._sums.pop("updates", 0):
+            row |= {f"agent/{name}": total / updates for name, total in self._sums.items()}
+        self._sums.clear()
+        if self.config.agent.overlap:
+            row["agent/policy_lag"] = 1
+        row |= {f"settings/{name}": value for name, value in self._session.hyper.values().items()}
+        return row | {"agent/learning_rate": float(self.agent.learning_rate())}
+
+    def _evaluate(self) -> dict[str, Any]:
+        session, world, run = self._session, self._session.world, self.config.run
+        scores = world.evaluate(
+            self.agent,
+            split="validation",
+            episodes=run.eval_episodes,
+            seed=derive_seed(run.seed, 2),
+        )
+        session.saver.offer(self.step, scores[world.score] * (1 if world.higher_is_better else -1))
+        headline = {name: scores[name] for name in (world.score, "return_mean", "length_mean")}
+        session.console.say(f"Step {self.step:,}: {format_scores(headline)}")
+        return scores
+
+    def _write_histograms(self) -> None:
+        variables = {
+            name: tensorflow_variable(own) for name, own in self.agent.model_variables().items()
+        }
+        names = {id(variable): name for name, variable in variables.items()}
+        arrays = {}
+        for optimizer in self.agent.optimizers:
+            for weight, gradient in zip(
+                optimizer.weights, optimizer.split(optimizer.gradient), strict=True
+            ):
+                if name := names.get(id(weight)):
+                    arrays |= {
+                        f"weights/{name}": weight.numpy(),
+                        f"gradients/{name}": gradient.numpy(),
+                    }
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise UsageError(
+                f"Training diverged by step {self.step:,}: weights are not finite. Try a lower --learning_rate."
+            )
+        self._logs.histograms(self.step, arrays)
+
+    def _film(self) -> None:
+        from .video import write_video
+
+        frames = self._session.world.frames(
+            self.agent, split="validation", episodes=1, seed=self.config.run.seed
+        )
+        write_video(self._session.folder.path / "videos" / f"{self.step}.mp4", *frames)
+
+    def _report(self, row: dict[str, Any], due: set[str]) -> dict[str, Any] | None:
+        """The chief's work at a log row. Returns the evaluation, if one was due."""
+        if "histograms" in due:
+            self._write_histograms()
+        scores = self._evaluate() if "evaluate" in due else None
+        if scores:
+            row |= {f"eval/{name}": value for name, value in scores.items()}
+            if self._session.world.shared:
+                self._session.reset_environments()
+        if "video" in due:
+            self._film()
+        for hook in self._hooks:
+            hook(self, row)
+        self._logs.write(row)
+        if "save" in due or self._session.saver.is_overdue():
+            self._save()
+        return scores
+
+    def _save(self) -> None:
+        if self._is_chief and self.step:
+            self._session.saver.save(self.step, seconds=self._seconds(), replicas=self._team.size)
+
+    def scores(self) -> Iterator[dict[str, Any]]:
+        """Trains, and yields each evaluation with its `step`. Leaving the loop early saves."""
+        session, steps = self._session, self.config.agent.steps
+        intervals = {name: interval for name, interval in self._intervals.items() if interval}
+        first_step, self._started = self.step, time.perf_counter()
+        with self._resources, self._interrupts:
+            while self.step < steps and not self._stopping:
+                before, start = self.step, time.perf_counter()
+                targets = {
+                    name: min(steps, (before // size + 1) * size)
+                    for name, size in intervals.items()
+                }
+                self._advance(min(targets.values()))
+                due = {name for name, target in targets.items() if self.step >= target}
+                if not due:
+                    break
+                row = self._training_row(self.step - before, time.perf_counter() - start)
+                scores = self._report(row, due) if self._is_chief else None
+                session.world.page(self.step)
+                if scores:
+                    try:
+                        yield {"step": self.step, **scores}
+                    except GeneratorExit:
+                        self._save()
+                        raise
+                self._should_stop()
+            self._save()
+            self._conclude(first_step)
+        self._interrupts.deliver()
+
+    def _conclude(self, first_step: int) -> None:
+        session, seconds = self._session, time.perf_counter() - self._started
+        say, path, saver = session.console.say, session.folder.path, session.saver
+        session.console.close()
+        if self.step < self.config.agent.steps:
+            say(f"Stopped at step {self.step:,} and saved. The same command resumes.")
+        elif self.step == first_step:
+            say(
+                f"{path} has done its {self.config.agent.steps:,} steps. Give a larger --steps to go on."
+            )
+        else:
+            best = saver.best_score * (1 if session.world.higher_is_better else -1)
+            result = (
+                f" Best {session.world.score}: {best:.5g}, at step {saver.best_step:,}."
+                if math.isfinite(best)
+                else ""
+            )
+            say(
+                f"Trained {self.step - first_step:,} steps in {seconds:.1f} s.{result} The run is in {path}."
+            )
+
+    def train(self) -> Run:
+        """Trains to the end, and returns the run."""
+        for _ in self.scores():
+            pass
+        return Run(self._session.folder.path, **self.config.code)
+
+    def close(self) -> None:
+        """Frees the folder and the environments. `scores` and `train` do this as they end."""
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def fit(**settings: Any) -> Run:
+    """Trains a run to its end, or resumes it. Takes what `Trainer` takes."""
+    if LaunchSettings.pick(settings).replicas > 1:
+        from .replicas import fit_replicas
+
+        fit_replicas(settings)
+        return Run(
+            settings["logdir"],
+            **{name: settings[name] for name in ("env", "network", "wrapper") if name in settings},
+        )
+    return Trainer(**settings).train()

@@ -1,0 +1,135 @@
+"""From the `network` setting, or from a run's saved Keras configs, to a builder."""
+
+import inspect
+import json
+import pkgutil
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from gymnasium import spaces
+
+from ..data.errors import UsageError, unknown
+from ..environments.host import failure
+from ..networks.builders import Builder, join, keras_inputs
+
+BUILDERS = {
+    "standard": "lockstep.networks.builders:standard",
+    "dense": "lockstep.networks.builders:dense",
+    "conv": "lockstep.networks.builders:conv",
+}
+"""The names that `--network` takes."""
+
+# A saved config may only name Keras' own building blocks, and none that opens files or calls code.
+_PLAIN_MODULES = (
+    "keras.layers",
+    "keras.initializers",
+    "keras.regularizers",
+    "keras.constraints",
+    "keras.src.ops.numpy",
+    "keras.src.ops.nn",
+    "keras.src.models.functional",
+)
+_PLAIN_CLASSES = ("DTypePolicy", "Sequential")
+_PLAIN_VALUES = (
+    "__keras_tensor__",
+    "__tuple__",
+    "__slice__",
+    "__ellipsis__",
+    "__numpy__",
+    "__tensor__",
+)
+_UNSAFE = ("Lambda", "Lookup", "TextVectorization", "TFSMLayer", "Torch", "Flax", "Jax")
+
+
+def _copy(model: keras.Model) -> keras.Model:
+    copy = keras.models.clone_model(model)
+    if model.built:
+        if not copy.built:
+            copy.build_from_config(model.get_build_config())
+        copy.set_weights(model.get_weights())
+    return copy
+
+
+def _as_trunk(model: Any, space: spaces.Space) -> keras.Model:
+    """A functional model from the encoded observation to flat features."""
+    if not isinstance(model, keras.Layer):
+        raise UsageError(f"it gave {model!r:.80}, which is not a Keras model.")
+    inputs = keras_inputs(space)
+    leaves = keras.tree.flatten(inputs)
+    if isinstance(model, keras.Sequential):
+        features = join(leaves) if len(leaves) > 1 else leaves[0]
+        for layer in model.layers:
+            features = layer(features)
+        return keras.Model(inputs, join([features]))
+    features = keras.tree.flatten(model(inputs))
+    # Unwrapped, a functional model keeps the short variable names that our builders have.
+    if isinstance(model, keras.Function) and [len(part.shape) for part in features] == [2]:
+        return model  # type: ignore
+    return keras.Model(inputs, join(features))
+
+
+def make_builder(network: Any) -> Builder:
+    """A builder from a name, a Keras model, or a function of up to three of a builder's arguments."""
+    if isinstance(network, str):
+        if network not in BUILDERS:
+            raise unknown("network", network, BUILDERS)
+        return pkgutil.resolve_name(BUILDERS[network])
+
+    def build(space: spaces.Space, hidden_sizes: Sequence[int], activation: str) -> keras.Model:
+        try:
+            if isinstance(network, keras.Layer):
+                return _as_trunk(_copy(network), space)  # type: ignore
+            parameters = list(inspect.signature(network).parameters.values())
+            first = parameters[0] if parameters else None
+            takes_space = (
+                first and first.kind <= first.POSITIONAL_OR_KEYWORD and first.default is first.empty
+            )
+            known = {"hidden_sizes": hidden_sizes, "activation": activation}
+            kwargs = {own.name: known[own.name] for own in parameters if own.name in known}
+            return _as_trunk(network(space, **kwargs) if takes_space else network(**kwargs), space)
+        except Exception as error:
+            raise failure(f"Could not build the network for the input {space}", error) from error
+
+    return build
+
+
+def describe(trunk: keras.Model) -> Any:
+    """The trunk's Keras config, or None if it could not be rebuilt without the user's code."""
+    try:
+        config = json.loads(json.dumps(keras.saving.serialize_keras_object(trunk)))
+    except Exception:
+        return None
+    return config if is_plain(config) else None
+
+
+def is_plain(config: Any) -> bool:
+    """Whether a Keras config names only layers that are safe to rebuild."""
+    if isinstance(config, list):
+        return all(map(is_plain, config))
+    if not isinstance(config, dict):
+        return True
+    if "class_name" in config or "module" in config:
+        name, module = str(config.get("class_name")), config.get("module")
+        ours = module in _PLAIN_MODULES or (module == "keras" and name in _PLAIN_CLASSES)
+        is_class = name[0].isupper() and not any(part in name for part in _UNSAFE)
+        if not ((ours and is_class) or (module is None and name in _PLAIN_VALUES)):
+            return False
+    return all(map(is_plain, config.values()))
+
+
+def saved_builder(configs: list[Any]) -> Builder | None:
+    """A builder that gives the saved trunks in turn, or None if they need the user's code."""
+    if not configs or not all(isinstance(config, dict) and is_plain(config) for config in configs):
+        return None
+    remaining = iter(configs)
+
+    def build(*_: Any) -> keras.Model:
+        try:
+            return keras.saving.deserialize_keras_object(next(remaining), safe_mode=True)
+        except Exception as error:
+            raise UsageError(
+                f"The run's networks.json is damaged ({error!r:.200}). Pass --network again."
+            ) from None
+
+    return build

@@ -1,0 +1,64 @@
+"""Settings that name or hold the user's code. It is loaded only on the caller's word."""
+
+import functools
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+from ..data.errors import UsageError, unknown
+from ..environments.host import failure
+
+
+def names_code(value: str) -> bool:
+    """Whether a setting's text stands for code, and not for something built in."""
+    return ":" in value and "://" not in value
+
+
+def label(value: Any) -> Any:
+    """The text that stands for a Python object in the saved config."""
+    if isinstance(value, list | tuple):
+        return [label(item) for item in value]
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, functools.partial):
+        return label(value.func)
+    inner = getattr(value, "unwrapped", value)
+    if spec := getattr(inner, "__dict__", {}).get("spec"):
+        return f"instance:{spec.id}"
+    named = inner if hasattr(inner, "__qualname__") else type(inner)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def load(setting: str, value: Any) -> Any:
+    """The object that `module:name` stands for. Any other value is returned as it is.
+
+    For `env`, a name that is no attribute is returned as text: the import registered that id.
+    """
+    if not isinstance(value, str) or not names_code(value):
+        return value
+    module_name, _, name = value.partition(":")
+    module_name = module_name.removesuffix(".py")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:
+        raise failure(f"Could not import {module_name} for {setting}={value}", error) from error
+    try:
+        return functools.reduce(getattr, name.split("."), module)
+    except AttributeError:
+        import gymnasium
+
+        if setting == "env" and any(id.startswith(name) for id in gymnasium.registry if name):
+            return name
+        names = [own for own in dir(module) if not own.startswith("_")]
+        raise unknown(f"name in {module_name}:", name, names) from None
+
+
+def refuse(setting: str, value: str, origin: str) -> UsageError:
+    """The error for code that only a file named."""
+    return UsageError(
+        f"{origin} names code ({setting}={value}), and Lockstep imports nothing on a file's word. "
+        f"If you trust it, pass --{setting}={value} (in Python, {setting}=...)."
+    )

@@ -1,0 +1,32 @@
+"""The `visualize` binary."""
+
+import dataclasses
+from typing import Any
+
+from ..data.settings import setting
+from .command import ReadOptions, reader
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(ReadOptions):
+    """Its flags."""
+
+    output: str = setting("", "An .mp4 or .gif file. By default video.mp4 in the run.")
+    episodes: int = setting(1, "How many to film.", low=1, high=1000)
+    split: str | None = setting(
+        None, "The split of a task's data. By default its test split, else validation."
+    )
+    seed: int = setting(0, "Chooses the episodes.", low=0, high=2**31)
+
+
+def main(options: Options, run: Any) -> None:
+    """Writes the video."""
+    output = options.output or run.folder.path / "video.mp4"
+    path = run.visualize(output, options.episodes, split=options.split, seed=options.seed)
+    options.show({"output": str(path)}, f"Wrote {path}.")
+
+
+COMMAND = reader("visualize", Options, main)
+
+if __name__ == "__main__":
+    COMMAND.run()
