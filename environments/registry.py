@@ -5,6 +5,7 @@ from typing import NamedTuple
 import gymnasium
 
 from ..data.settings import Settings
+from .localization.settings import ExpressionSettings, TextSettings
 from .permutations.settings import OwnPermutationSettings, PermutationSettings
 
 
@@ -34,6 +35,17 @@ TASKS |= {
         ("Matching", "matching_env", PermutationSettings),
         ("Tsp", "tsp_env", PermutationSettings),
         ("Permutation", "own_env", OwnPermutationSettings),
+    ]
+}
+TASKS |= {
+    f"lockstep/{name}-v0": Entry(
+        f"{__package__}.localization.task:Localization",
+        f"{__package__}.localization.env:{env}",
+        settings,
+    )
+    for name, env, settings in [
+        ("ReferringExpression", "ExpressionEnv", ExpressionSettings),
+        ("TextLocalization", "TextEnv", TextSettings),
     ]
 }
 

@@ -3,5 +3,8 @@ from .builders import dense as dense
 from .builders import keras_inputs as keras_inputs
 from .builders import standard as standard
 from .encoders import ObservationEncoder as ObservationEncoder
+from .guide import Guide as Guide
 from .heads import ActionHead as ActionHead
 from .normalizers import Normalizer as Normalizer
+from .pretrained import image_encoder as image_encoder
+from .pretrained import sentence_encoder as sentence_encoder

@@ -1,0 +1,1 @@
+"""Readers of labelled photos. `dataset.read_dataset` is the way in."""

@@ -1,0 +1,98 @@
+"""COCO instances, COCO-Text and RefCOCO."""
+
+import collections
+import json
+from pathlib import Path
+from typing import Any
+
+from ..errors import UsageError
+from ..photos import Box
+from .records import Record, corners, parsing, read_bytes, split_in, split_name
+
+
+def read_json(path: Path) -> Any:
+    """The file's content."""
+    with parsing(path, "JSON"):
+        return json.loads(read_bytes(path))
+
+
+def is_coco(content: Any) -> bool:
+    """Whether JSON content holds COCO or COCO-Text boxes, rather than, say, captions."""
+    if not isinstance(content, dict):
+        return False
+    annotations = content.get("annotations")
+    has_boxes = isinstance(annotations, list) and any(
+        isinstance(annotation, dict) and "bbox" in annotation for annotation in annotations
+    )
+    return has_boxes or {"imgs", "anns"} <= content.keys()
+
+
+def is_refs(content: Any) -> bool:
+    """Whether a pickle's content is a list of RefCOCO's references."""
+    first = content[0] if isinstance(content, list) and content else None
+    return isinstance(first, dict) and "ann_id" in first
+
+
+def _box(annotation: dict, **fields: Any) -> Box:
+    left, top, width, height = corners(annotation["bbox"])
+    return Box((left, top, left + width, top + height), **fields)
+
+
+def _record(path: Path, image: dict, boxes: list[Box], split: str) -> Record:
+    size = (float(image.get("width") or 0), float(image.get("height") or 0))
+    return Record(path, (str(image["file_name"]),), tuple(boxes), size, split)
+
+
+def read_coco(path: Path, content: dict) -> list[Record]:
+    """Crowds and illegible words become ignored boxes."""
+    with parsing(path, "COCO data"):
+        if "imgs" in content:
+            images, annotations = content["imgs"].values(), content["anns"].values()
+        else:
+            images, annotations = content["images"], content["annotations"]
+        names = {str(kind["id"]): str(kind["name"]) for kind in content.get("categories", ())}
+        boxes = {str(image["id"]): [] for image in images}
+        for annotation in annotations:
+            category = str(annotation.get("category_id", ""))
+            is_ignored = (
+                int(annotation.get("iscrowd") or 0) == 1
+                or str(annotation.get("legibility")).lower() == "illegible"
+            )
+            if (photo := str(annotation["image_id"])) not in boxes:
+                raise ValueError(f"an annotation has the image_id {photo}, which no image has")
+            label = names.get(category, category)
+            boxes[photo].append(_box(annotation, label=label, ignored=is_ignored))
+        return [
+            _record(
+                path, image, boxes[str(image["id"])], split_in([path.name, image.get("set", "")])
+            )
+            for image in images
+        ]
+
+
+def _sentence(sentence: dict) -> str:
+    text = sentence.get("sent") or sentence["raw"]
+    if not isinstance(text, str):
+        raise TypeError("a sentence is not text")
+    return text
+
+
+def read_refs(path: Path, refs: list[dict]) -> list[Record]:
+    """RefCOCO's references, with their boxes from the `instances.json` beside them."""
+    instances = path.with_name("instances.json")
+    if not instances.is_file():
+        raise UsageError(f"{path} needs its boxes, but {instances} is missing.")
+    content = read_json(instances)
+    with parsing(instances, "COCO data"):
+        images = {image["id"]: image for image in content["images"]}
+        annotations = {annotation["id"]: annotation for annotation in content["annotations"]}
+    boxes = collections.defaultdict(list)
+    with parsing(path, "RefCOCO data"):
+        for ref in refs:
+            photo, annotation = int(ref["image_id"]), int(ref["ann_id"])
+            if photo not in images or annotation not in annotations:
+                raise ValueError(f"{instances} lacks image {photo} or annotation {annotation}")
+            sentences = tuple(filter(str.strip, map(_sentence, ref["sentences"])))
+            box = _box(annotations[annotation], sentences=sentences)
+            boxes[photo, split_name(ref["split"])].append(box)
+        return [_record(path, images[photo], own, split) for (photo, split), own in boxes.items()]

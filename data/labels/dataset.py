@@ -1,0 +1,126 @@
+"""From a folder or a label file to checked photos, split by split."""
+
+import collections
+import dataclasses
+import functools
+import hashlib
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from ..errors import UsageError
+from ..photos import Photo, digest_file, is_photo, measure_photo, open_photo
+from .folders import PhotoFinder, walk
+from .formats import Labels
+from .records import RELATIVE, Record
+
+Splits = dict[str, list[Photo]]
+_MOST_NAMED = 10
+
+
+def _frame(record: Record, path: Path) -> tuple[Sequence[float], bool]:
+    """The size that the boxes refer to, and whether they were drawn on the photo turned upright."""
+    stored, upright = measure_photo(path)
+    stated = record.size
+    if stated == RELATIVE:
+        return stated, True
+    if stated and min(stated) > 0:
+        # The same shape at another size means that the photo was resized after labelling.
+        for size, is_upright in ((upright, True), (stored, False)):
+            if math.isclose(stated[0] / stated[1], size[0] / size[1], rel_tol=0.01):
+                return stated, is_upright
+    return upright, True
+
+
+def _photo(record: Record, path: Path, skip: Callable[[str, str], None]) -> Photo:
+    (width, height), is_upright = _frame(record, path)
+    boxes = []
+    for box in record.boxes:
+        left, top, right, bottom = np.clip(
+            np.divide(box.corners, (width, height) * 2), 0, 1
+        ).tolist()
+        if right > left and bottom > top:
+            boxes.append(dataclasses.replace(box, corners=(left, top, right, bottom)))
+        else:
+            place = ", ".join(f"{value:g}" for value in box.corners)
+            skip("boxes", f"{record.source}: the box ({place}) is empty or outside {path.name}.")
+    load = functools.partial(open_photo, path, upright=is_upright)
+    return Photo(os.path.normpath(path), f"{digest_file(path)} {is_upright}", load, tuple(boxes))
+
+
+def _report(path: Path, kind: str, splits: Splits, used: set[Path]) -> str:
+    photos = [photo for split in splits.values() for photo in split]
+    boxes = [box for photo in photos for box in photo.boxes]
+    sentences = sum(len(box.sentences) for box in boxes)
+    ignored = sum(box.ignored for box in boxes)
+    nearby = {file for folder in {file.parent for file in used} for file in walk(folder, 0)}
+    counts = {
+        "photos": len(photos),
+        "boxes": len(boxes) - ignored,
+        "sentences": sentences,
+        "regions to ignore": ignored,
+        "photos without labels left out": len(set(filter(is_photo, nearby)) - used),
+    }
+    found = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    sizes = ", ".join(f"{name} {len(split):,}" for name, split in splits.items())
+    return f"Found {kind} labels in {path}: {found}. Splits: {sizes}."
+
+
+def read_dataset(path: Path, images: Path | None, say: Callable[[str], None]) -> Splits:
+    """The photos of each split. Data without splits is all "train".
+
+    It says what it found, and what it skipped: missing and corrupt photos, and empty boxes.
+    """
+    labels = Labels(Path(os.path.abspath(path)), say)  # noqa: PTH100 (links stay as they are)
+    matches = PhotoFinder(labels.root, images).find(labels.records)
+    if not any(matches):
+        first = labels.records[0]
+        raise UsageError(
+            f"{path} has {labels.format} labels for {len(matches):,} photos, but none of those is "
+            f"{f'in {images}' if images else 'nearby'}: {first.source.name} names "
+            f"{first.names[0]!r}. Give their folder with --images."
+        )
+    skipped = collections.Counter()
+
+    def skip(kind: str, message: str) -> None:
+        skipped[kind] += 1
+        if skipped[kind] <= _MOST_NAMED:
+            say(f"Skipped: {message}")
+
+    has_train = any(record.split == "train" for record in labels.records)
+    splits: Splits = {}
+    pairs = list(zip(labels.records, matches, strict=True))
+    for record, found in tqdm(pairs, desc="Checking photos", disable=None, leave=False):
+        if len(found) != 1:
+            problem = f"could be {found[0]} or {found[1]}" if found else "is missing"
+            skip("missing photos", f"{record.source}: the photo {record.names[0]!r} {problem}.")
+            continue
+        try:
+            photo = _photo(record, found[0], skip)
+        except UsageError as error:
+            skip("corrupt photos", str(error))
+            continue
+        splits.setdefault(record.split or ("unlisted" if has_train else "train"), []).append(photo)
+    for kind, count in skipped.items():
+        if count > _MOST_NAMED:
+            say(f"Skipped {count - _MOST_NAMED:,} more {kind} like those.")
+    if not splits:
+        raise UsageError(f"None of the photos that {path} labels can be read.")
+    say(_report(path, labels.format, splits, {file for found in matches for file in found}))
+    return splits
+
+
+def hold_out(photos: Sequence[Photo], share: float) -> tuple[list[Photo], list[Photo]]:
+    """The photos to train on, and about `share` of them to validate on.
+
+    The choice rests on the photos' contents, so copies stay together and order does not matter.
+    """
+    order = sorted(
+        {photo.digest for photo in photos}, key=lambda d: hashlib.sha256(d.encode()).digest()
+    )
+    held = set(order[: max(round(share * len(order)), 1)])
+    return [p for p in photos if p.digest not in held], [p for p in photos if p.digest in held]

@@ -1,0 +1,43 @@
+"""Pascal VOC: an XML file for each photo."""
+
+from pathlib import Path
+from typing import Any
+
+from defusedxml import ElementTree
+
+from ..photos import Box
+from ..text import read_text
+from .records import MAX_PHOTO_FILE_BYTES, Record, corners, parsing
+
+
+def _children(element: Any, tag: str) -> list[Any]:
+    """Direct children only, since an object's parts have names and boxes of their own."""
+    return [child for child in element if child.tag.rpartition("}")[2].lower() == tag]
+
+
+def _text(element: Any, *tags: str) -> str:
+    for tag in tags:
+        element = next(iter(_children(element, tag)), None)
+        if element is None:
+            return ""
+    return (element.text or "").strip()
+
+
+def _box(element: Any) -> Box:
+    values = {tag: _text(element, "bndbox", tag) for tag in ("xmin", "ymin", "xmax", "ymax")}
+    if missing := [tag for tag, value in values.items() if not value]:
+        raise ValueError(f"an object has no <bndbox> with <{missing[0]}>")
+    return Box(corners(values.values()), _text(element, "name"))
+
+
+def read_voc(path: Path) -> Record | None:
+    """The photo's labels, or None if the XML is of another kind."""
+    with parsing(path, "Pascal VOC XML"):
+        root = ElementTree.fromstring(read_text(path, max_bytes=MAX_PHOTO_FILE_BYTES).strip())
+        if not _children([root], "annotation"):
+            return None
+        width, height = (float(_text(root, "size", side) or 0) for side in ("width", "height"))
+        # Files get renamed in pairs, which leaves <filename> out of date.
+        names = (path.stem, _text(root, "filename"))
+        boxes = tuple(map(_box, _children(root, "object")))
+        return Record(path, tuple(filter(None, names)), boxes, (width, height))

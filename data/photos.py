@@ -1,0 +1,109 @@
+"""Photos and their labelled boxes."""
+
+import dataclasses
+import hashlib
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from .errors import UsageError
+
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+MAX_PIXELS = 150_000_000
+# Pillow's other decoders include some that start programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
+
+Corners = tuple[float, float, float, float]
+"""Left, top, right, bottom."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Box:
+    """A labelled region. An `ignored` one, such as a crowd or an illegible word, is no target."""
+
+    corners: Corners
+    label: str = ""
+    sentences: tuple[str, ...] = ()
+    ignored: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Photo:
+    """A picture that is known to open.
+
+    Attributes:
+        name: Its path, or a generated scene's name.
+        digest: Changes whenever the pixels do.
+        load: Gives it in RGB.
+        boxes: With corners as shares of the width and height.
+    """
+
+    name: str
+    digest: str
+    load: Callable[[], Image.Image]
+    boxes: tuple[Box, ...] = ()
+
+
+def is_photo(path: Path) -> bool:
+    """Whether the name is a photo's. Hidden files, such as macOS's `._a.jpg`, are not."""
+    return path.suffix.lower() in PHOTO_SUFFIXES and not path.name.startswith(".")
+
+
+def list_photos(path: Path) -> list[Path]:
+    """The file itself, or the photos in a folder."""
+    if not path.exists():
+        raise UsageError(f"{path} does not exist.")
+    photos = sorted(filter(is_photo, path.iterdir())) if path.is_dir() else [path]
+    if not photos:
+        raise UsageError(f"{path} holds no photos ({', '.join(PHOTO_SUFFIXES)}).")
+    return photos
+
+
+def open_photo(path: Path, *, upright: bool = True) -> Image.Image:
+    """The photo in RGB, turned as its EXIF data asks if `upright`. Transparency becomes white."""
+    image = _decode(path, draft=False)[0]
+    if upright:
+        ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith(("I", "F")):
+        values = np.asarray(image, np.float32)
+        image = Image.fromarray((values * (255 / max(values.max(), 1e-9))).astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def digest_file(path: Path) -> str:
+    """Changes whenever the file's content does."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def measure_photo(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Checks that the whole file decodes, and gives (width, height) as stored and when upright."""
+    image, stored = _decode(path, draft=True)
+    is_on_its_side = image.getexif().get(0x0112) in (5, 6, 7, 8)
+    return stored, (stored[1], stored[0]) if is_on_its_side else stored
+
+
+def _decode(path: Path, *, draft: bool) -> tuple[Image.Image, tuple[int, int]]:
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Image.open(path, formats=_FORMATS) as image,
+        ):
+            size = image.size
+            if size[0] * size[1] > MAX_PIXELS:
+                raise ValueError(f"it has more than the limit of {MAX_PIXELS:,} pixels")
+            if draft:
+                image.draft(None, (1, 1))
+            image.load()
+            return image, size
+    except Image.UnidentifiedImageError:
+        raise UsageError(f"{path} is corrupt, or not a {', '.join(_FORMATS)} image.") from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        reason = getattr(error, "strerror", None) or str(error).rstrip(".")
+        raise UsageError(f"Cannot read the image {path}: {reason}.") from None

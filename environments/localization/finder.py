@@ -1,0 +1,118 @@
+"""From a photo, and a sentence, to boxes: for `predict` and for the export."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ...data.errors import UsageError
+from ...data.loops import compiled
+from ...data.photos import PHOTO_SUFFIXES, list_photos, open_photo
+from ..task import Policy
+from .box_search import Board
+from .drawing import draw_boxes
+from .perception import Perception
+from .play import play
+from .queries import plain
+from .views import resize
+
+
+class Finder:
+    """A run's encoder, guide and policy as one TensorFlow function."""
+
+    def __init__(self, perception: Perception, policy: Policy) -> None:
+        if not perception.is_saved:
+            raise UsageError(f"{perception.path} is missing. Restore it, or train a new run.")
+        self._perception, self._policy = perception, policy
+        self._settings = perception.settings
+        self._own = perception.encoders.own.get("images")
+
+    def _find(
+        self, image: tf.Tensor, sentence: Any = None, features: Any = None
+    ) -> dict[str, tf.Tensor]:
+        perception, settings = self._perception, self._settings
+        inputs = (resize(image, settings.image_size) if features is None else features)[None]
+        query = (
+            tf.zeros([1, 1]) if sentence is None else perception.reduce_sentences(sentence[None])
+        )
+        if settings.view == "features":
+            inputs = perception.features(inputs)
+        board = Board(perception.traced_maps(inputs, query), query, tf.zeros([1, 1, 4]))
+        trace = play(self._policy, settings, board)
+        # An expression always describes something, so its last window answers even untriggered.
+        boxes = trace.last if settings.has_query else trace.boxes[0, : trace.count[0]]
+        size = tf.cast(tf.gather(tf.shape(image), [1, 0, 1, 0]), tf.float32)
+        return {"boxes": boxes * size, "triggered": trace.count[0] > 0}
+
+    def signature(self) -> Any:
+        """Takes `image` [height, width, 3], and `sentence` and `features` if the run has them."""
+        perception, settings = self._perception, self._settings
+        specs = {"image": tf.TensorSpec([None, None, 3], tf.uint8, "image")}
+        if settings.has_query:
+            width = int(perception.fitted["sentence_width"])
+            specs["sentence"] = tf.TensorSpec([width], name="sentence")
+        if settings.view == "features":
+            perception.check_image_encoder()
+            if self._own:
+                specs["features"] = tf.TensorSpec(self._own.shape, name="features")
+        _ = perception.traced_maps
+        return compiled(self._find, xla=False).get_concrete_function(**specs)
+
+    def _sentence(self, query: str | None, say: Callable[[str], None]) -> dict[str, np.ndarray]:
+        if not self._settings.has_query:
+            if query is not None:
+                raise UsageError("This run finds all words, and takes no query. Leave out --query.")
+            return {}
+        if not query or not query.strip():
+            raise UsageError('Say what to find, as in --query="the red circle".')
+        templates = self._perception.fitted["templates"].tolist()
+        if templates and plain(query) not in templates:
+            say(
+                f"{query!r} is none of the sentences that this run learned: {', '.join(templates)}."
+            )
+        return {"sentence": self._perception.sentence_vectors([query])[0]}
+
+    def predict(
+        self, path: Path, query: str | None, output: Path | None, say: Callable[[str], None]
+    ) -> Iterator[dict[str, Any]]:
+        """A result for each photo. In a folder, one that cannot be read gets an `error`."""
+        photos = list_photos(path)
+        if output and output.suffix.lower() in PHOTO_SUFFIXES and path.is_dir():
+            raise UsageError(f"{path} is a folder, so output={output} must be one too.")
+        if output and output.resolve() == path.resolve():
+            raise UsageError(f"output={output} is the input. Choose another place.")
+        inputs = self._sentence(query, say)
+        find = self.signature()
+        for photo in photos:
+            try:
+                image = open_photo(photo)
+            except UsageError as error:
+                if not path.is_dir():
+                    raise
+                say(f"Skipped: {error}")
+                yield {"input": str(photo), "boxes": [], "error": str(error)}
+                continue
+            if self._own and self._settings.view == "features":
+                inputs["features"] = self._own.read([str(photo.absolute())])[0]
+            given = inputs | {"image": np.asarray(image)}
+            found = find(**{name: tf.constant(value) for name, value in given.items()})
+            boxes = found["boxes"].numpy().astype(float)
+            if output:
+                _save(draw_boxes(image, boxes / (image.size * 2)), photo, output)
+            yield {
+                "input": str(photo),
+                "boxes": boxes.round(1).tolist(),
+                "triggered": bool(found["triggered"]),
+            }
+
+
+def _save(image: Any, photo: Path, output: Path) -> None:
+    is_file = output.suffix.lower() in PHOTO_SUFFIXES
+    path = output if is_file else output / f"{photo.name}.boxes.png"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        image.save(path)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,95 @@
+"""Teaching the guide, from the labelled boxes, to mark where a search's targets are."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tqdm import trange
+
+from ...data.loops import compiled
+from ...data.tensors import merge_axes
+from .geometry import coverage
+
+OUTPUTS = 2
+PICTURES_PER_UPDATE = 16
+_DROPOUT = 0.1
+
+Lesson = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Feature maps [N, H, W, C], and for each some queries [N, K, Q] with targets [N, K, T, 4]."""
+
+Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+"""Of logits [N, H, W, outputs] and targets [N, T, 4]."""
+
+
+def bumps(targets: tf.Tensor, height: int, width: int) -> tf.Tensor:
+    """[N, T, height, width]: a bump on the centre of each target [N, T, 4]; none for empty ones."""
+
+    def along(cells: int, axis: int) -> tf.Tensor:
+        low, high = targets[..., axis, None], targets[..., axis + 2, None]
+        spread = tf.maximum((high - low) / 4, 0.5 / cells)
+        distance = (tf.range(float(cells)) + 0.5) / cells - (low + high) / 2
+        return tf.exp(-tf.square(distance / spread) / 2) * tf.cast(high > low, tf.float32)
+
+    return along(height, 1)[..., None] * along(width, 0)[..., None, :]
+
+
+def paint(targets: tf.Tensor, height: int, width: int) -> tf.Tensor:
+    """The map [N, height, width, 2] that the guide should give for targets [N, T, 4].
+
+    The first channel is the share of a cell inside a target. The second is a bump on each target's
+    centre, which keeps neighbours apart.
+    """
+    ys, xs = (tf.linspace(0.0, 1.0, cells + 1)[None] for cells in (height, width))
+    centres = tf.reduce_max(bumps(targets, height, width), 1)
+    return tf.stack([coverage(targets, ys, xs), centres], -1)
+
+
+def guide_loss(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    """Cross-entropy plus the Dice loss (Milletari et al. 2016) of logits [N, H, W, 2].
+
+    The Dice term makes a small target count as much as a large one.
+    """
+    wanted = tf.ensure_shape(paint(targets, *logits.shape[1:3]), logits.shape)
+    entropy = tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits)
+    marked = tf.sigmoid(logits)
+    error = tf.reduce_sum(tf.square(marked - wanted), (1, 2))
+    mass = tf.reduce_sum(tf.square(marked) + tf.square(wanted), (1, 2))
+    return 4 * tf.reduce_mean(entropy) + tf.reduce_mean(error / (mass + 1e-3))
+
+
+def drop_channels(rng: np.random.Generator, shape: tuple[int, ...], share: float) -> np.ndarray:
+    """Factors [N, 1, 1, C] that blank that share of the channels of maps of this shape."""
+    return ((rng.random((shape[0], 1, 1, shape[-1])) >= share) / (1 - share)).astype(np.float32)
+
+
+def teach(
+    guide: Any, loss: Loss, lesson: Callable[[], Lesson], updates: int, rng: np.random.Generator
+) -> float:
+    """Runs AdamW, and returns the mean loss of the last tenth of the updates."""
+    warmup = updates // 20
+    schedule = keras.optimizers.schedules.CosineDecay(
+        0.0, updates - warmup, warmup_target=4e-3, warmup_steps=warmup
+    )
+    optimizer = keras.optimizers.AdamW(schedule, 0.05, beta_2=0.99, global_clipnorm=1.0)
+    weights = guide.trainable_weights
+    optimizer.build(weights)
+
+    @compiled
+    def update(
+        maps: tf.Tensor, queries: tf.Tensor, targets: tf.Tensor, kept: tf.Tensor
+    ) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            logits = guide(tf.cast(maps, tf.float32) * kept, queries)
+            value = loss(*merge_axes((logits, targets)))
+        optimizer.apply(tape.gradient(value, weights))
+        return value
+
+    losses = []
+    for _ in trange(updates, desc="Updates", disable=None, leave=False):
+        maps, queries, targets = lesson()
+        losses.append(
+            float(update(maps, queries, targets, drop_channels(rng, maps.shape, _DROPOUT)))
+        )
+    return float(np.mean(losses[-1 - updates // 10 :]))

@@ -1,0 +1,216 @@
+"""From pictures and sentences to the maps and queries that a search reads."""
+
+import functools
+import hashlib
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ...data.errors import UsageError
+from ...data.feature_cache import FeatureCache
+from ...data.loops import compiled
+from . import guidance
+from .encoders import Encoders, Networks
+from .geometry import summed_areas
+from .projection import principal_components, project
+from .queries import plain
+from .views import View
+
+_FIT_PICTURES, _FIT_CELLS, _FIT_SENTENCES, _BATCH = 96, 200, 10_000, 8
+_MOST_TEMPLATES = 100
+
+
+class Perception:
+    """The encoders, and what a run fits on top of them before its agent starts.
+
+    Attributes:
+        fitted: What the run keeps, as plain arrays: the projections, the feature map's shape, the
+            guide's weights, each encoder's answer to a fixed input and, where they are few, the
+            training sentences.
+    """
+
+    def __init__(self, settings: Any, networks: Networks, path: Path, seed: int) -> None:
+        self.settings = settings
+        self.encoders = Encoders(settings, networks)
+        self._make_guide = lambda outputs: networks.Guide(outputs, seed)
+        self.path = path
+        self._checked: set[str] = set()
+        self._vectors: dict[str, np.ndarray] = {}
+        self.fitted: dict[str, np.ndarray] = {}
+        self.is_saved = path.exists()
+        if self.is_saved:
+            try:
+                with np.load(path) as file:
+                    self.fitted = dict(file)
+            except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+                raise UsageError(f"{path} is damaged. Restore it, or train a new run.") from None
+
+    def save(self) -> None:
+        """Writes what was fitted, whole or not at all."""
+        if self.settings.is_guided:
+            self.fitted |= {f"guide/{i}": part for i, part in enumerate(self.guide.get_weights())}
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        partial = self.path.with_suffix(".partial.npz")
+        np.savez(partial, allow_pickle=False, **self.fitted)
+        partial.replace(self.path)
+        self.is_saved = True
+
+    def _check(self, group: str, answer: Callable[[], np.ndarray]) -> None:
+        """Refuses an encoder that no longer gives what it gave when the run began."""
+        if group in self._checked:
+            return
+        own = self.encoders.own.get(group)
+        now = np.array(own.shape) if own else answer()
+        then = self.fitted.setdefault(f"probe/{group}", now)
+        tolerance = 0 if own else 0.01 * np.linalg.norm(then)
+        if now.shape != then.shape or np.linalg.norm(now - then) > tolerance:
+            source = self.settings.features if own else self.encoders.names[group]
+            raise UsageError(
+                f"{source} is no longer the encoder of {group} that this run was trained with. "
+                "Put the old one back, or train in a new logdir."
+            )
+        self._checked.add(group)
+
+    def check_image_encoder(self) -> None:
+        """Loads the image encoder, and makes sure that it is this run's."""
+
+        def answer() -> np.ndarray:
+            side = self.settings.image_size
+            noise = np.random.RandomState(0).randint(256, size=(_BATCH, side, side, 3))
+            stages = self._compiled_stages(noise.astype(np.uint8))
+            return np.concatenate([np.mean(stage, (0, 1, 2)) for stage in stages])
+
+        self._check("images", answer)
+
+    def inputs(self, views: Sequence[View]) -> np.ndarray:
+        """What `features` takes: the views' pixels, or the user's own features of them."""
+        if "images" in self.encoders.own:
+            return self.encoders.own["images"].read([view.photo.name for view in views])
+        return np.stack([view.pixels(self.settings.image_size) for view in views])
+
+    def _stages(self, inputs: tf.Tensor) -> list[tf.Tensor]:
+        if "images" in self.encoders.own:
+            return [inputs]
+        return tf.nest.flatten(self.encoders.images(tf.cast(inputs, tf.float32)))
+
+    @functools.cached_property
+    def _compiled_stages(self) -> Callable[[Any], list[tf.Tensor]]:
+        if "images" not in self.encoders.own:
+            _ = self.encoders.images  # A model cannot be loaded while a function is traced.
+        return compiled(self._stages)
+
+    def _run_stages(self, views: Sequence[View]) -> list[tf.Tensor]:
+        self.check_image_encoder()
+        inputs = self.inputs(views)
+        # Each new batch size would compile the backbone again.
+        stages = self._compiled_stages(np.resize(inputs, (_BATCH, *inputs.shape[1:])))
+        return [stage[: len(views)] for stage in stages]
+
+    def _reduce(self, stages: Sequence[tf.Tensor]) -> tf.Tensor:
+        size = self.fitted["map_shape"][:2].tolist()
+        parts = [project(stage, self.fitted[f"stage/{i}"]) for i, stage in enumerate(stages)]
+        return tf.concat([tf.image.resize(part, size) for part in parts], -1)
+
+    def features(self, inputs: tf.Tensor) -> tf.Tensor:
+        """Feature maps [N, H, W, channels], rounded as the cache rounds them."""
+        return tf.cast(self._reduce(self._stages(inputs)), tf.float16)
+
+    def fit_images(self, views: Sequence[View]) -> None:
+        """Chooses the channels to keep, from a sample of the training pictures."""
+        rng = np.random.default_rng(0)
+        sample = [views[index] for index in rng.permutation(len(views))[:_FIT_PICTURES]]
+        rows, shapes = [], []
+        for start in range(0, len(sample), _BATCH):
+            stages = [stage.numpy() for stage in self._run_stages(sample[start : start + _BATCH])]
+            shapes = [stage.shape[1:3] for stage in stages]
+            cells = (stage.reshape(-1, stage.shape[-1]) for stage in stages)
+            rows.append([rng.permutation(part)[: _FIT_CELLS * _BATCH] for part in cells])
+        shares = np.array_split(np.arange(self.settings.feature_channels), len(shapes))
+        for index, parts in enumerate(zip(*rows, strict=True)):
+            projection = principal_components(np.concatenate(parts), len(shares[index]))
+            self.fitted[f"stage/{index}"] = projection
+        self.fitted["map_shape"] = np.array([*max(shapes), self.settings.feature_channels])
+
+    def cache(
+        self, views: Sequence[View], say: Callable[[str], None]
+    ) -> tuple[FeatureCache, np.ndarray]:
+        """The cache, with these views' features in it, and their rows."""
+        digest = hashlib.sha256(str(self.settings.image_size).encode())
+        for name in sorted(self.fitted):
+            if name.startswith(("stage/", "probe/images")):
+                digest.update(self.fitted[name].tobytes())
+        keys = [view.key for view in views]
+        if own := self.encoders.own.get("images"):
+            digest.update(own.version.encode())
+            keys = [hashlib.sha256(view.photo.name.encode()).hexdigest() for view in views]
+        folder = Path(self.settings.feature_cache or self.path.parent)
+        path = folder / f"features-{digest.hexdigest()[:16]}.h5"
+        cache = FeatureCache(path, self.fitted["map_shape"].tolist(), say)
+
+        def compute(indices: list[int]) -> np.ndarray:
+            return self._reduce(self._run_stages([views[index] for index in indices])).numpy()
+
+        return cache, cache.fill(keys, compute)
+
+    def sentence_vectors(self, sentences: Sequence[str]) -> np.ndarray:
+        """The sentence encoder's own output [N, width]. Each sentence is encoded once."""
+        self._check("sentences", lambda: self.encoders.sentences(["the cup on the left"])[0])
+        if new := sorted(set(sentences) - set(self._vectors), key=lambda text: (len(text), text)):
+            self._vectors |= zip(new, self.encoders.sentences(new), strict=True)
+        return np.stack([self._vectors[sentence] for sentence in sentences])
+
+    def fit_sentences(self, sentences: Sequence[str]) -> None:
+        """Chooses the directions to keep, from a sample of the training sentences."""
+        chosen = np.random.default_rng(0).permutation(len(sentences))[:_FIT_SENTENCES]
+        vectors = self.sentence_vectors([sentences[index] for index in chosen])
+        self.fitted["sentence"] = principal_components(vectors, self.settings.query_size)
+        self.fitted["sentence_width"] = np.array(vectors.shape[1])
+        distinct = sorted(set(map(plain, sentences)))
+        self.fitted["templates"] = np.array(
+            distinct if len(distinct) <= _MOST_TEMPLATES else [], str
+        )
+
+    def reduce_sentences(self, vectors: Any) -> tf.Tensor:
+        """Sentence vectors -> queries [N, query_size]."""
+        return project(tf.convert_to_tensor(vectors), self.fitted["sentence"])
+
+    def queries(self, sentences: Sequence[str]) -> np.ndarray:
+        """[N, Q]. The text task, which has no query, gets one column of zeros."""
+        if not self.settings.has_query:
+            return np.zeros((len(sentences), 1), np.float32)
+        return self.reduce_sentences(self.sentence_vectors(sentences)).numpy()
+
+    def new_guide(self, outputs: int) -> Any:
+        """An untrained network from this run's features and queries to maps of logits."""
+        guide = self._make_guide(outputs)
+        query_size = self.settings.query_size if self.settings.has_query else 1
+        guide(tf.zeros([1, *self.fitted["map_shape"]]), tf.zeros([1, 1, query_size]))
+        return guide
+
+    @functools.cached_property
+    def guide(self) -> Any:
+        """The guide, with the run's weights if it has any yet."""
+        guide = self.new_guide(guidance.OUTPUTS)
+        if self.is_saved:
+            guide.set_weights([self.fitted[f"guide/{i}"] for i in range(len(guide.weights))])
+        return guide
+
+    def maps(self, features: tf.Tensor, queries: tf.Tensor) -> tf.Tensor:
+        """What `BoxSearch` reads: summed-area tables or, for the view `pixels`, the pixels."""
+        if self.settings.view == "pixels":
+            return features
+        features = tf.cast(features, tf.float32)
+        if self.settings.is_guided:
+            features = tf.sigmoid(self.guide(features, queries[:, None])[:, 0])
+        return summed_areas(features)
+
+    @functools.cached_property
+    def traced_maps(self) -> Callable[[Any, Any], tf.Tensor]:
+        """`maps`, as a graph."""
+        if self.settings.is_guided:
+            _ = self.guide  # It cannot be built while a function is traced.
+        return compiled(self.maps, xla=False)

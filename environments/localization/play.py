@@ -1,0 +1,90 @@
+"""Playing every search on a board to its end."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from ...data import tensors
+from ..task import Policy
+from .box_search import Board, BoxSearch
+
+
+class Trace(NamedTuple):
+    """What happened in N searches.
+
+    Attributes:
+        windows, actions: [N, steps, 4] and [N, steps]: each action, and the window it was taken in.
+        length, reward: [N]. Entries past `length` mean nothing.
+        boxes, count: [N, trigger limit, 4] and [N]: the windows that were triggered, in order.
+        last: [N, 4]: the window at the end.
+    """
+
+    windows: Any
+    actions: Any
+    length: Any
+    reward: Any
+    boxes: Any
+    count: Any
+    last: Any
+
+
+def play(policy: Policy, settings: Any, board: Board) -> Trace:
+    """Takes the policy's best actions. Pure TensorFlow, so that it can be exported."""
+    search = BoxSearch(settings, board)
+    count, steps = board.targets.shape[0], settings.search_steps
+
+    def step(time: tf.Tensor, carry: dict, windows: Any, actions: Any) -> tuple:
+        state, is_over = carry["state"], carry["is_over"]
+        action, memory = policy.best_action(search.observe(state), carry["memory"])
+        following, reward, ends = search.advance(state, action)
+        after = {
+            "state": tensors.where(is_over, state, following),
+            "memory": tf.nest.map_structure(
+                lambda new, old: tf.ensure_shape(new, old.shape), memory, carry["memory"]
+            ),
+            "is_over": is_over | ends,
+            "length": carry["length"] + tf.where(is_over, 0, 1),
+            "reward": carry["reward"] + tf.where(is_over, 0.0, reward),
+        }
+        action = tf.cast(action, tf.int32)
+        return time + 1, after, windows.write(time, state["window"]), actions.write(time, action)
+
+    first = {
+        "state": search.begin(tf.range(count)),
+        "memory": policy.initial_state(count),
+        "is_over": tf.zeros([count], tf.bool),
+        "length": tf.zeros([count], tf.int32),
+        "reward": tf.zeros([count]),
+    }
+    _, last, windows, actions = tf.while_loop(
+        lambda time, carry, *_: (time < steps) & ~tf.reduce_all(carry["is_over"]),
+        step,
+        (
+            tf.constant(0),
+            first,
+            tf.TensorArray(tf.float32, steps, element_shape=(count, 4)),
+            tf.TensorArray(tf.int32, steps, element_shape=(count,)),
+        ),
+    )
+    return Trace(
+        windows=tf.transpose(windows.stack(), [1, 0, 2]),
+        actions=tf.transpose(actions.stack()),
+        length=last["length"],
+        reward=last["reward"],
+        boxes=last["state"]["marks"],
+        count=last["state"]["triggers"],
+        last=last["state"]["window"],
+    )
+
+
+def split_trace(trace: Trace) -> list[Trace]:
+    """One trace of arrays for each search, cut to its length and its count of boxes."""
+    rows = (Trace(*row) for row in zip(*(part.numpy() for part in trace), strict=True))
+    return [
+        row._replace(
+            windows=row.windows[: row.length],
+            actions=row.actions[: row.length],
+            boxes=row.boxes[: row.count],
+        )
+        for row in rows
+    ]

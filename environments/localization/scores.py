@@ -1,0 +1,78 @@
+"""The scores of a split's searches."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..episodes import summarize_episodes
+from .geometry import area, overlap
+from .play import Trace
+from .rules import HIT
+from .views import WHOLE, Search
+
+
+def ious(boxes: Any, targets: np.ndarray) -> np.ndarray:
+    """[boxes, targets]."""
+    return overlap(np.asarray(boxes, np.float32).reshape(-1, 1, 4), targets).numpy()
+
+
+def box_scores(boxes: Sequence[Any], searches: Sequence[Search]) -> dict[str, float]:
+    """The scores of a method that answers each search with one box."""
+    best = np.array(
+        [ious(box, own.targets).max() for box, own in zip(boxes, searches, strict=True)]
+    )
+    return {"accuracy": float(np.mean(best >= HIT)), "iou_mean": float(best.mean())}
+
+
+def still_scores(searches: Sequence[Search]) -> dict[str, float]:
+    """The scores of triggering without a move."""
+    return box_scores([WHOLE] * len(searches), searches)
+
+
+def share_interval(hits: int, count: int) -> list[float]:
+    """Wilson's 95% interval for a share, which stays inside 0 to 1."""
+    z = 1.959964
+    reach = z * math.sqrt(hits * (count - hits) / count + z * z / 4)
+    return [(hits + z * z / 2 + side * reach) / (count + z * z) for side in (-1, 1)]
+
+
+def search_scores(traces: Sequence[Trace], searches: Sequence[Search], trigger: int) -> dict:
+    """The scores up to each first trigger. A search without one is a miss, with an IoU of 0."""
+    first, best = np.zeros((2, len(traces)))
+    for index, (trace, search) in enumerate(zip(traces, searches, strict=True)):
+        end = np.argmax(trace.actions == trigger) + 1 if trace.count else None
+        windows = trace.windows[:end] if trace.count else [*trace.windows, trace.last]
+        path = ious(windows, search.targets).max(1)
+        first[index], best[index] = path[-1] if trace.count else 0, path.max()
+    return summarize_episodes([t.reward for t in traces], [t.length for t in traces]) | {
+        "accuracy": float(np.mean(first >= HIT)),
+        "accuracy_ci95": share_interval(int(np.sum(first >= HIT)), len(first)),
+        "reached": float(np.mean(best >= HIT)),
+        "triggered": float(np.mean([trace.count > 0 for trace in traces])),
+        "iou_mean": float(first.mean()),
+        "iou_median": float(np.median(first)),
+        "best_iou_mean": float(best.mean()),
+    }
+
+
+def word_scores(answers: Sequence[np.ndarray], searches: Sequence[Search]) -> dict[str, float]:
+    """Precision and recall over all boxes, each target matched once, in the order found.
+
+    As in ICDAR's protocol, a box that lies mostly in an ignored region counts for nothing.
+    """
+    hits = wrong = 0
+    for boxes, search in zip(answers, searches, strict=True):
+        is_open = np.ones(len(search.targets))
+        for box, row in zip(boxes, ious(boxes, search.targets), strict=True):
+            if (row * is_open).max() >= HIT:
+                is_open[(row * is_open).argmax()] = 0
+                hits += 1
+            else:
+                inside = np.clip(search.ignored, np.tile(box[:2], 2), np.tile(box[2:], 2))
+                wrong += not np.any(area(inside) > area(box) / 2)
+    return {
+        "precision": hits / max(hits + wrong, 1),
+        "recall": hits / sum(len(search.targets) for search in searches),
+    }

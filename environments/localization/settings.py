@@ -1,0 +1,189 @@
+"""The settings of the two localization tasks."""
+
+import dataclasses
+from typing import Any, ClassVar
+
+from ...data.errors import UsageError
+from ...data.settings import Settings, setting
+
+IMAGE_ENCODER = "hf://timm/resnet18.a1_in1k"
+SENTENCE_ENCODER = "hf://sentence-transformers/all-MiniLM-L6-v2"
+MAX_OBSERVATION_VALUES = 2**20
+
+
+def _fixed(default: Any, help: str, **rules: Any) -> Any:
+    return setting(default, help, fixed=True, **rules)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SearchSettings(Settings):
+    """What both tasks have."""
+
+    has_query: ClassVar[bool]
+
+    data: str | None = setting(
+        None, "A folder of labelled photos, or one label file. Without it, scenes are generated."
+    )
+    eval_data: str | None = setting(
+        None, "Labelled photos for evaluate to report on. They never pick the best checkpoint."
+    )
+    images: str | None = setting(None, "The photos' folder, if it is not near the labels.")
+    validation_share: float = _fixed(
+        0.12,
+        "Share of the training photos held out when the data has no validation split.",
+        low=0.01,
+        high=0.5,
+    )
+    scenes: int = _fixed(
+        8000, "Training scenes to generate when there is no data.", low=1, high=10**6
+    )
+    augment_to: int = _fixed(
+        4000,
+        "Add up to 7 shifted, zoomed and mirrored views of each training photo, within this "
+        "many pictures in all.",
+        low=0,
+    )
+    mirror: bool = _fixed(True, "Mirror every other view, swapping the words left and right.")
+    baselines: bool = setting(
+        False,
+        "Make evaluate also score direct box regression and, for expressions, shuffled queries.",
+    )
+
+    image_encoder: str | None = _fixed(
+        None,
+        "A keras-hub backbone by name or folder, or 'patches' for none. By default "
+        f"{IMAGE_ENCODER} for photos and patches for generated scenes.",
+    )
+    stages: tuple[str, ...] = _fixed(("P3", "P4", "P5"), "The backbone's levels to use.")
+    image_size: int = _fixed(
+        224, "Side of the square that photos are resized to.", low=32, high=1024
+    )
+    channels: int | None = _fixed(
+        None,
+        "Channels of the cached feature map: the stages' principal components. By default 96 "
+        "for photos and 24 for generated scenes.",
+        low=1,
+        high=8192,
+    )
+    features: str | None = setting(None, "An HDF5 file of your own image or sentence features.")
+    feature_cache: str | None = setting(
+        None, "A folder for cached features, to share them between runs. By default in the run."
+    )
+    memory_mb: int = _fixed(1024, "Memory for the maps that rollouts read, in megabytes.", low=1)
+    guide_updates: int = _fixed(
+        3000,
+        "Most supervised updates of the guide, which turns features and query into the map that "
+        "the agent sees. With 0 the agent sees the features themselves.",
+        low=0,
+    )
+
+    guide_noise: float = _fixed(
+        0.3,
+        "Share of channels blanked for the maps that the agent trains on, so that the guide "
+        "errs there as it does on new photos.",
+        low=0,
+        high=0.9,
+    )
+
+    view: str = _fixed(
+        "features", "What the agent sees in the window.", choices=("features", "pixels")
+    )
+    grid: int = _fixed(8, "Cells, or pixels, along each side of the view.", low=1, high=512)
+    margin: float = _fixed(
+        1 / 6, "How far the view reaches past each edge, as a share of the window.", low=0, high=2
+    )
+    history: int = _fixed(4, "Past actions in the observation.", low=1, high=200)
+    extras: tuple[str, ...] = _fixed(
+        ("window", "clock"),
+        "Further parts of the observation: the window's corners and area, and the search's age.",
+        choices=("window", "clock"),
+    )
+    actions: str = _fixed("edges", "The set of moves.", choices=("edges", "wu", "caicedo"))
+    reward: str = _fixed(
+        "gain", "What moves and triggers pay.", choices=("gain", "wu", "caicedo", "caicedo_iou")
+    )
+    search_steps: int = _fixed(50, "Steps after which an episode is cut.", low=1, high=10_000)
+
+    @property
+    def is_guided(self) -> bool:
+        """Whether the agent sees the guide's map."""
+        return self.view == "features" and self.guide_updates > 0
+
+    @property
+    def feature_channels(self) -> int:
+        """`channels`, or its default."""
+        return self.channels or (96 if self.data else 24)
+
+    @property
+    def trigger_limit(self) -> int:
+        """The triggers after which an episode ends."""
+        return 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < len(self.stages) <= self.feature_channels:
+            raise UsageError(
+                f"stages={self.stages} needs one stage or more, and a channel for each."
+            )
+        if (
+            self.view == "features"
+            and self.grid**2 * self.feature_channels > MAX_OBSERVATION_VALUES
+        ):
+            raise UsageError(
+                f"grid={self.grid} and channels={self.feature_channels} give a view of more than "
+                f"{MAX_OBSERVATION_VALUES:,} values. Lower one of them."
+            )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExpressionSettings(SearchSettings):
+    """Finding the box that a sentence describes."""
+
+    has_query: ClassVar[bool] = True
+
+    sentence_encoder: str | None = _fixed(
+        None,
+        "A keras-hub text embedder by name or folder, or 'words' for none. By default "
+        f"{SENTENCE_ENCODER} for photos and words for generated scenes.",
+    )
+    query_size: int = _fixed(
+        96,
+        "Width of the query: the sentence vectors' principal components or, if they are no "
+        "wider than this, the vectors padded with zeros.",
+        low=1,
+        high=16_384,
+    )
+    queries: tuple[str, ...] = setting(
+        (),
+        "Evaluate only the sentences that match one of these, such as WBC or 'leftmost *'.",
+        repeated=True,
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TextSettings(SearchSettings):
+    """Finding words."""
+
+    has_query: ClassVar[bool] = False
+
+    scenes: int = 2000
+    stages: tuple[str, ...] = ("P3", "P4")
+    search_steps: int = 200
+    max_words: int = _fixed(
+        8,
+        "Most boxes found in one episode. Above 1, a found box is marked, the search starts "
+        "again, and a further action stops it.",
+        low=1,
+        high=100,
+    )
+
+    episode: str = _fixed(
+        "word",
+        "What a training episode covers: one word, with some others marked as found already, or "
+        "the whole image. Evaluation always plays the whole image.",
+        choices=("word", "image"),
+    )
+
+    @property
+    def trigger_limit(self) -> int:
+        return self.max_words

@@ -1,0 +1,167 @@
+"""The two localization tasks, as the training loop and the commands see them."""
+
+import fnmatch
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ...data.errors import UsageError
+from ...data.loops import compiled
+from ..environment import Environment
+from ..graph import GraphEnvironment
+from ..task import Policy, Task, TaskContext
+from . import guidance, scores
+from .box_search import Board, BoxSearch, action_names
+from .drawing import Canvas
+from .encoders import Networks
+from .finder import Finder
+from .pages import Pages
+from .perception import Perception
+from .play import Trace, play, split_trace
+from .queries import plain
+from .regression import fit_regression
+from .searches import Searches
+from .splits import PhotoSource
+from .views import View, augment
+
+_BATCH = 512
+
+
+class Localization(Task):
+    """Finds boxes by expression or finds words, as the type of its settings says."""
+
+    score = "iou_mean"
+
+    def __init__(self, context: TaskContext) -> None:
+        if context.env_kwargs:
+            flags = ", ".join(f"--{name}" for name in context.env_kwargs)
+            raise UsageError(
+                f"{context.name} takes no env_kwargs. Give its settings as flags: {flags}."
+            )
+        self._context = context
+        self._settings = context.settings
+        networks = Networks(*(context.callables.get(name) for name in Networks._fields))  # type: ignore
+        path = context.folder / "perception.npz"
+        self.perception = Perception(context.settings, networks, path, context.seed)
+        self._source = PhotoSource(context.settings, context.seed, context.say)
+        self._splits: dict[str | None, Searches] = {}
+        self._play = compiled(lambda policy, board: play(policy, self._settings, board), xla=False)
+
+    @functools.cached_property
+    def training(self) -> Searches:
+        """The searches to train on. The first call of a run fits its perception."""
+        settings, context, perception = self._settings, self._context, self.perception
+        photos = self._source.photos("train")
+        is_augmented = settings.data and "images" not in perception.encoders.own
+        views = augment(photos, settings.augment_to if is_augmented else 0, settings.mirror)
+        searches = Searches(views, perception, context.say, is_training=True)
+        if not perception.is_saved:
+            if settings.is_guided:
+                searches.teach(perception.guide, guidance.guide_loss, context.seed, context.say)
+            perception.save()
+        return searches
+
+    @functools.cached_property
+    def pages(self) -> Pages:
+        """The training searches that are in memory."""
+        pages = Pages(self.training, self._settings.memory_mb, self._context.seed)
+        share = f", {pages.slots:,} in memory at a time" * (pages.slots < len(self.training))
+        self._context.say(f"Training on {len(self.training):,} searches{share}.")
+        return pages
+
+    def dynamics(self) -> BoxSearch:
+        """The rules, over the training searches."""
+        return BoxSearch(self._settings, self.pages.board, page=self.pages.number, is_training=True)
+
+    def make_environment(self, num_envs: int, max_episode_steps: int | None) -> Environment:
+        return GraphEnvironment(self._context.name, self.dynamics(), num_envs, max_episode_steps)
+
+    def page(self, step: int) -> None:
+        self.pages.turn(step)
+
+    def _choose(self, split: str | None, episodes: int | None) -> tuple[Searches, np.ndarray]:
+        """A split's searches, and the indices of those to play."""
+        if split not in self._splits:
+            if not self.perception.is_saved:
+                _ = self.training
+            views = [View(photo) for photo in self._source.photos(split)]
+            self._splits[split] = Searches(views, self.perception, self._context.say)
+        searches = self._splits[split]
+        patterns = [plain(query) for query in getattr(self._settings, "queries", ())] or ["*"]
+        indices = [
+            index
+            for index, search in enumerate(searches.items)
+            if any(fnmatch.fnmatchcase(plain(search.sentence), pattern) for pattern in patterns)
+        ]
+        if not indices:
+            example = searches.items[0].sentence
+            raise UsageError(f"No sentence matches queries={patterns}. One of them is {example!r}.")
+        return searches, np.array(indices[:episodes])
+
+    def _traces(
+        self,
+        policy: Policy,
+        searches: Searches,
+        indices: np.ndarray,
+        asked: np.ndarray | None = None,
+    ) -> list[Trace]:
+        traces = []
+        for start in range(0, len(indices), _BATCH):
+            batch = slice(start, start + _BATCH)
+            board = searches.board(indices[batch], asked=None if asked is None else asked[batch])
+            traces += split_trace(self._play(policy, Board(*map(tf.constant, board))))
+        return traces
+
+    @functools.cached_property
+    def _regression(self) -> Any:
+        return fit_regression(self.perception, self.training, self._context.seed, self._context.say)
+
+    def evaluate(
+        self, policy: Policy, *, split: str | None, episodes: int | None
+    ) -> dict[str, Any]:
+        settings = self._settings
+        searches, indices = self._choose(split, episodes)
+        items = [searches.items[index] for index in indices]
+        trigger = action_names(settings).index("trigger")
+        traces = self._traces(policy, searches, indices)
+        result = scores.search_scores(traces, items, trigger)
+        if not settings.has_query:
+            result |= scores.word_scores([trace.boxes for trace in traces], items)
+        others = {"still": scores.still_scores(items)}
+        if settings.baselines and settings.view == "features":
+            others["regression"] = scores.box_scores(self._regression(searches, indices), items)
+        if settings.baselines and settings.has_query:
+            asked = np.random.default_rng(0).permutation(indices)
+            traces = self._traces(policy, searches, indices, asked)
+            others["shuffled"] = scores.search_scores(traces, items, trigger)
+        for name, own in others.items():
+            result |= {f"{name}_{key}": own[key] for key in ("accuracy", "iou_mean")}
+        return result
+
+    def frames(self, policy: Policy, *, split: str | None, episodes: int) -> Iterator[np.ndarray]:
+        searches, indices = self._choose(split, None)
+        # Neighbouring searches share a photo, so these are spread over the split.
+        indices = indices[:: max(len(indices) // episodes, 1)][:episodes]
+        for index, trace in zip(indices, self._traces(policy, searches, indices), strict=True):
+            photo = searches.views[searches.view_of[index]].photo
+            canvas = Canvas(photo.load(), searches.items[index])
+            yield from canvas.replay(trace, action_names(self._settings))
+
+    def predict(  # type: ignore
+        self,
+        policy: Policy,
+        path: Path,
+        *,
+        query: str | None = None,
+        output: str | Path | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        """`output` is a folder for copies of the photos with their boxes drawn."""
+        finder = Finder(self.perception, policy)
+        return finder.predict(path, query, Path(output) if output else None, self._context.say)
+
+    def signatures(self, policy: Policy) -> dict[str, Any]:
+        return {"predict": Finder(self.perception, policy).signature()}

@@ -1,0 +1,66 @@
+"""The network in which a sentence gates visual features (Wu, Xu and Yang 2017)."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from gymnasium import spaces
+
+from .builders import conv_layers, dense_layers, join, keras_inputs, leaf_spaces, orthogonal
+from .encoders import Image
+
+_LANGUAGE_KEYS = ("query", "sentence", "language", "instruction", "mission", "text", "goal")
+_VISUAL_KEYS = ("visual", "image", "pixels", "camera", "features", "observation")
+
+
+def _choose(space: spaces.Dict, given: str | None, usual: Sequence[str], taken: Any) -> str | None:
+    if given is not None and given not in space.spaces:
+        raise ValueError(f"The observation has no {given!r}, only {', '.join(space.spaces)}.")
+    return given or next((key for key in usual if key in space.spaces and key != taken), None)
+
+
+def fusion(
+    space: spaces.Space,
+    hidden_sizes: Sequence[int] = (1024, 1024),
+    activation: str = "relu",
+    *,
+    language: str | None = None,
+    visual: str | None = None,
+) -> keras.Model:
+    """Dense layers over `unit(relu(W language + b) * visual)`, joined with the other keys.
+
+    Args:
+        space: An encoded Dict space with two keys or more. Images pass through convolutions first.
+        hidden_sizes, activation: Of the dense layers.
+        language, visual: The two keys. By default they are found by name, such as `query` and
+            `visual`; failing that, the widest key is the visual one and the next the language.
+    """
+    if not isinstance(space, spaces.Dict) or len(space.spaces) < 2:
+        raise ValueError(
+            f"The fusion network needs a Dict observation of two keys or more, not {space}."
+        )
+    language = _choose(space, language, _LANGUAGE_KEYS, visual)
+    visual = _choose(space, visual, _VISUAL_KEYS, language)
+    others = sorted(
+        (key for key in sorted(space.spaces) if key not in (language, visual)),
+        key=lambda key: -sum(math.prod(leaf.shape) for leaf in leaf_spaces(space[key])),
+    )
+    visual = visual or others.pop(0)
+    language = language or others.pop(0)
+    inputs = keras_inputs(space)
+
+    def vector(key: str) -> Any:
+        pairs = zip(leaf_spaces(space[key]), keras.tree.flatten(inputs[key]), strict=True)
+        return join(
+            [conv_layers(value) if isinstance(leaf, Image) else value for leaf, value in pairs]
+        )
+
+    seen = vector(visual)
+    # The gates start open, since one that starts shut for a sentence never learns to open.
+    gates = keras.layers.Dense(
+        seen.shape[-1], "relu", kernel_initializer=orthogonal(0.1), bias_initializer="ones"
+    )(vector(language))
+    fused = keras.layers.UnitNormalization()(keras.layers.Multiply()([gates, seen]))
+    features = join([fused, *map(vector, sorted(others))])
+    return keras.Model(inputs, dense_layers(features, hidden_sizes, activation))

@@ -1,0 +1,68 @@
+"""Pretrained image and sentence encoders, through keras-hub."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+
+import keras
+import keras_hub
+import numpy as np
+
+_SENTENCES_PER_BATCH = 64
+
+
+@contextlib.contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Each hub and file format raises its own kinds.
+        reason = str(error).strip().partition("\n")[0][:300]
+        raise ValueError(
+            f"Cannot load the encoder {name!r}: {reason} Give a keras-hub preset, "
+            "hf://OWNER/MODEL, or a folder that holds one."
+        ) from None
+
+
+def image_encoder(name: str, stages: Sequence[str] = ("P3", "P4", "P5")) -> keras.Model:
+    """A model from pixels [N, height, width, 3] in 0..255 to a list of feature maps.
+
+    Args:
+        name: A keras-hub preset, `hf://OWNER/MODEL` or a folder. It must be a backbone with a
+            feature pyramid, such as a ResNet, DenseNet, EfficientNet or CSPNet.
+        stages: The levels to return; level Pk has one cell for 2**k pixels.
+    """
+    with _loading(name):
+        backbone = keras_hub.models.Backbone.from_preset(name)
+        converter = keras_hub.layers.ImageConverter.from_preset(name, image_size=None)
+    pyramid = getattr(backbone, "pyramid_outputs", {})
+    if not set(stages) <= set(pyramid):
+        raise ValueError(
+            f"The encoder {name!r} has the stages {', '.join(pyramid) or '(none)'}, "
+            f"not {', '.join(stages)}. Set stages, or choose a convolutional backbone."
+        )
+    trunk = keras.Model(backbone.input, [pyramid[stage] for stage in stages])
+    pixels = keras.Input((None, None, 3))
+    scaled = keras.layers.Rescaling(converter.scale or 1.0, converter.offset or 0.0)(pixels)
+    return keras.Model(pixels, trunk(scaled))
+
+
+def sentence_encoder(name: str) -> Callable[[Sequence[str]], np.ndarray]:
+    """A function from sentences to vectors [N, width]. `name` is a keras-hub text embedder's."""
+    with _loading(name):
+        embedder = keras_hub.models.TextEmbedder.from_preset(name)
+
+    def encode_batch(sentences: Sequence[str]) -> np.ndarray:
+        tokens = embedder.preprocessor(list(sentences))
+        # Expressions are short, and nearly all the time would go to their padding.
+        length = np.asarray(tokens["padding_mask"]).sum(1).max()
+        trimmed = {
+            key: keras.ops.convert_to_tensor(value)[:, :length] for key, value in tokens.items()
+        }
+        return np.asarray(embedder(trimmed), np.float32)
+
+    def encode(sentences: Sequence[str]) -> np.ndarray:
+        starts = range(0, len(sentences), _SENTENCES_PER_BATCH)
+        return np.concatenate(
+            [encode_batch(sentences[start : start + _SENTENCES_PER_BATCH]) for start in starts]
+        )
+
+    return encode

@@ -1,0 +1,52 @@
+import os
+import pickle
+
+import numpy as np
+import pytest
+from label_samples import write
+
+from lockstep.data.errors import UsageError
+from lockstep.data.labels.image_list import read_image_list
+from lockstep.data.labels.pickles import read_array, read_pickle
+
+
+@pytest.mark.parametrize("protocol", range(6))
+def test_arrays_and_scalars_come_back_as_plain_values(tmp_path, protocol):
+    grid = np.arange(6).reshape(2, 3)
+    arrays = [grid.astype(">f4"), np.asfortranarray(grid), grid.astype(object), np.zeros((0, 4))]
+    path = write(tmp_path / "a.p", pickle.dumps([arrays, np.int16(7), np.str_("é"), {1}], protocol))
+    assert read_pickle(path) == [[array.tolist() for array in arrays], 7, "é", {1}]
+
+
+def test_a_pickle_that_names_a_function_runs_nothing(tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    write(tmp_path / "refs.p", pickle.dumps([MakesFolder()]))
+    np.save(tmp_path / "boxes.npy", np.array([MakesFolder()]))
+    for read, name in ((read_pickle, "refs.p"), (read_array, "boxes.npy")):
+        with pytest.raises(UsageError, match=rf"{name}: it names '\w+\.mkdir'"):
+            read(tmp_path / name)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_cut_off_file_is_refused_by_name(tmp_path):
+    for boxes in (np.ones((3, 4)), np.array([[1], [1, 2]], object)):
+        np.save(tmp_path / "whole.npy", boxes)
+        whole = (tmp_path / "whole.npy").read_bytes()
+        for length in range(0, len(whole), 7):
+            with pytest.raises(UsageError, match=r"cut\.npy"):
+                read_array(write(tmp_path / "cut.npy", whole[:length]))
+
+
+def test_a_list_that_holds_itself_or_boxes_of_five_numbers_are_refused(tmp_path):
+    endless = []
+    endless.append(endless)
+    listing = write(tmp_path / "list.txt", "a.png")
+    for entry, message in ((endless, "limit of 4 levels"), ([[0, 1, 2, 3, 4]] * 4, "5 numbers")):
+        boxes = np.empty(1, object)
+        boxes[0] = entry
+        np.save(tmp_path / "boxes.npy", boxes)
+        with pytest.raises(UsageError, match=message):
+            read_image_list(listing, tmp_path / "boxes.npy")
