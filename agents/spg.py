@@ -10,11 +10,10 @@ from ..data import randomness
 from ..data.errors import UsageError
 from ..data.loops import Metrics, average_over, compiled
 from ..data.outcomes import Outcomes
-from ..data.permutations import hungarian
+from ..data.permutations import Permutation, hungarian
 from ..data.tensors import merge_axes
 from ..data.transition import Nest, Transition
 from ..networks import sequences, sets
-from ..networks.builders import standard
 from ..networks.normalizers import Normalizer
 from ..networks.sinkhorn import Sinkhorn, best_permutation
 from .agent import Agent, Context
@@ -37,7 +36,7 @@ def random_swaps(seed: tf.Tensor, count: int, size: int, swaps: int, share: Any)
     for index in range(swaps):
         first = randomness.integers(randomness.fold(seed, 2 * index + 1), [count, 1], size)
         gap = randomness.integers(randomness.fold(seed, 2 * index + 2), [count, 1], size - 1)
-        second = (first + 1 + gap) % size
+        second = tf.math.floormod(first + 1 + gap, size)
         order = tf.where(order == first, second, tf.where(order == second, first, order))
     return tf.where(randomness.uniform(randomness.fold(seed, 0), [count, 1]) < share, order, slots)
 
@@ -133,6 +132,8 @@ class Spg(Agent[SpgSettings]):
         }
 
     def act(self, observation: Nest, state: Nest, noise: Nest) -> tuple[Nest, Nest, Nest]:
+        if observation.shape[-2] != self._size:
+            raise UsageError(f"Sampling needs the {self._size} items that the run was trained on.")
         soft, scores = self._propose(observation, noise["gumbel"])
         rounded = tf.numpy_function(hungarian, [scores], tf.int32, stateful=False)
         rounded = tf.ensure_shape(rounded, scores.shape[:2])
@@ -140,7 +141,10 @@ class Spg(Agent[SpgSettings]):
         return action, {"soft": soft}, state
 
     def best_action(self, observation: Nest, state: Nest) -> tuple[Nest, Nest]:
-        return best_permutation(self._soft_and_scores(observation)[1]), state
+        _, scores = self._soft_and_scores(observation)
+        # Both are exact. SciPy's is much faster, but cannot be part of an exported graph.
+        rounding = hungarian if tf.executing_eagerly() else best_permutation
+        return tf.convert_to_tensor(rounding(scores)), state
 
     def describe(self, observation: Nest, state: Nest) -> dict[str, tf.Tensor]:
         soft, scores = self._soft_and_scores(observation)
@@ -179,7 +183,8 @@ class Spg(Agent[SpgSettings]):
         gumbel = self._gumbel(self.random.next(), settings.batch_size)
 
         def critic_loss() -> tuple[tf.Tensor, Metrics]:
-            losses = critic_losses(*self.critic(instances, [hard, soft]), reward)
+            hard_value, soft_value = self.critic(instances, [hard, soft])
+            losses = critic_losses(hard_value, soft_value, reward)
             hard_loss, soft_loss = map(tf.reduce_mean, losses)
             loss = hard_loss + self.live["soft_loss_weight"].value * soft_loss
             return loss, {"critic_loss": loss, "hard_loss": hard_loss, "soft_loss": soft_loss}
@@ -207,12 +212,11 @@ class Spg(Agent[SpgSettings]):
 
 
 def _instance_shape(context: Context) -> tuple[int, ...]:
-    space, size = context.observation_space, context.action_space.shape[0]
+    assert isinstance(context.action_space, Permutation)
+    space, size = context.observation_space, context.action_space.size
     if not isinstance(space, spaces.Box) or space.shape[:-1] not in ((size,), (2, size)):
         raise UsageError(
             f"spg needs a Box observation of shape [{size}, features] to order, or "
             f"[2, {size}, features] to pair, not {space}."
         )
-    if context.builder is not standard:
-        raise UsageError("spg takes no --network. Choose its networks with --architecture.")
     return space.shape

@@ -17,7 +17,7 @@ class Outcomes:
         check_fits(specs, capacity, f"replay_capacity={capacity}")
         self._capacity = capacity
         self._rows = allocate(specs, capacity)
-        self._added = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self._added = tf.Variable(tf.constant(0, tf.int64), trainable=False)
 
     def add(self, rows: Nest) -> None:
         """Stores a batch of at most `capacity` rows."""

@@ -21,7 +21,7 @@ class Permutation(spaces.MultiDiscrete):
     """The orders of 0..size-1."""
 
     def __init__(self, size: int, seed: int | None = None) -> None:
-        super().__init__(np.full(size, size), dtype=np.int32, seed=seed)
+        super().__init__(np.full(size, size), dtype="int32", seed=seed)
         self.size = int(size)
 
     def sample(self, mask: None = None, probability: None = None) -> np.ndarray:

@@ -91,7 +91,7 @@ def space_to_json(space: spaces.Space) -> dict[str, Any]:
     assert isinstance(space, spaces.Box)
 
     def bound(values: np.ndarray) -> Any:
-        values = values.flat[0] if (values == values.flat[0]).all() else values
+        values = np.asarray(values.flat[0]) if (values == values.flat[0]).all() else values
         return np.where(np.isinf(values), values.astype(str), values.astype(object)).tolist()
 
     box = {"low": bound(space.low), "high": bound(space.high)}

@@ -18,13 +18,18 @@ _POSITION_FEATURES = 3
 _FIRST_GAIN, _ROUND_GAIN = 3.0, 5.0
 
 
+def _size(items: tf.Tensor) -> Any:
+    """N: a number where it is known while tracing."""
+    return tf.shape(items)[-2] if items.shape[-2] is None else items.shape[-2]
+
+
 def positions(items: tf.Tensor) -> tf.Tensor:
     """[B, N, 3]: each slot's place on a line and on a circle, whatever N is."""
-    size = tf.shape(items)[1] if items.shape[1] is None else items.shape[1]
+    size = _size(items)
     place = (tf.range(size, dtype=tf.float32) + 0.5) / tf.cast(size, tf.float32)
     angle = 2 * math.pi * place
     return tf.stack([2 * place - 1, tf.cos(angle), tf.sin(angle)], 1) + tf.zeros_like(
-        items[..., :1]
+        items[:, :, :1]
     )
 
 
@@ -65,7 +70,7 @@ class PerItem(Block):
         rows = tf.reshape(items, [-1, items.shape[-1]])
         for layer in self.dense:
             rows = layer(rows)
-        size = tf.shape(items)[1] if items.shape[1] is None else items.shape[1]
+        size = _size(items)
         return tf.reshape(rows, [-1, size, rows.shape[-1]])
 
 
@@ -100,7 +105,7 @@ class Round(Block):
     def call(self, logits: tf.Tensor, content: tf.Tensor, slots: tf.Tensor) -> tf.Tensor:
         held = tf.matmul(sinkhorn(logits, 2), content)
         before, after = _shift(held, -1), _shift(held, 1)
-        wish = self.wish(tf.concat([held, before - held, after - held, slots[..., :1]], -1))
+        wish = self.wish(tf.concat([held, before - held, after - held, slots[:, :, :1]], -1))
         rings = (held, before + after, _shift(held, -2) + _shift(held, 2))
         wish += sum(ring * share for ring, share in zip(rings, self.blend, strict=True))
         return self.keep * logits + _ROUND_GAIN * _products(wish, content)
@@ -178,7 +183,7 @@ class SetCritic(Block):
         means = [tf.reduce_mean(self.summary(items), 1, keepdims=True) for items in sets]
         value = self.value(tf.concat(means, -1))[:, 0, 0]
         pairs = self.pairs(sets[0], sets[-1])
-        size = instances.shape[-2]
+        size = _size(instances)
         if self.pairing:
             return [value + tf.reduce_sum(pairs * one, [1, 2]) / size for one in matrices]
         slots = self.slot(positions(instances[:1]))

@@ -78,7 +78,7 @@ def best_permutation(scores: tf.Tensor) -> tf.Tensor:
             seen |= held & tf.equal(items, item)
             row = at(cost, at(holder, item)[:, 0]) - price
             detour = at(distance, item) + row - at(row, item)
-            shorter = held & ~seen & (detour < distance)
+            shorter = held & tf.logical_not(seen) & (detour < distance)
             distance = tf.where(shorter, detour, distance)
             return nearest(distance, seen), distance, seen, tf.where(shorter, item, via)
 

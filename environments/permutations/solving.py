@@ -7,22 +7,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ...data.errors import UsageError
-from ...data.permutations import MAX_ITEMS, hungarian
+from ...data.permutations import MAX_ITEMS
 from ..task import Policy
 from .tour_search import unit_square
 
 _MATRIX_ENTRIES = 2**20
 TOUR_SAMPLE = 1000
-
-
-def describe(policy: Policy, instances: np.ndarray) -> dict[str, np.ndarray]:
-    """The `scores` and `soft_matrix` [B, N, N] of a batch."""
-    if instances.shape[-2] > MAX_ITEMS:
-        raise UsageError(
-            f"An instance has {instances.shape[-2]:,} items: the most is {MAX_ITEMS:,}."
-        )
-    description = policy.describe(instances.astype(np.float32), ())
-    return {name: np.asarray(value) for name, value in description.items()}
 
 
 def batches(instances: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
@@ -39,7 +29,11 @@ def batches(instances: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
 
 def propose(policy: Policy, instances: np.ndarray) -> np.ndarray:
     """The network's permutations [B, N]."""
-    return hungarian(describe(policy, instances)["scores"])
+    if instances.shape[-2] > MAX_ITEMS:
+        raise UsageError(
+            f"An instance has {instances.shape[-2]:,} items: the most is {MAX_ITEMS:,}."
+        )
+    return np.asarray(policy.best_action(instances.astype(np.float32), ())[0])
 
 
 def propose_tour(policy: Policy, points: np.ndarray) -> np.ndarray:

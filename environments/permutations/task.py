@@ -1,6 +1,5 @@
 """The permutation tasks as the run loop sees them."""
 
-import itertools
 import json
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -21,11 +20,9 @@ from .environment import PermutationBatch
 from .own import OwnProblem
 from .prediction import input_files, is_tsplib, predict_tsplib
 from .problem import Problem
-from .solving import batches, compare_with_search, describe, propose
+from .solving import batches, compare_with_search, propose
 from .splits import Splits
 from .standard import STANDARD, Tsp
-
-_FRAMES_PER_PICTURE = 30
 
 
 def _problem(context: TaskContext) -> Problem:
@@ -42,9 +39,12 @@ def _problem(context: TaskContext) -> Problem:
 class PermutationTask(Task):
     """Scores, pictures and predictions for any `Problem`."""
 
+    frames_per_second = 0.5
+
     def __init__(self, context: TaskContext) -> None:
         self._context, self._settings = context, context.settings
         self._problem = _problem(context)
+        self.score, self.higher_is_better = self._problem.measure, self._problem.sign > 0
         self._splits = Splits(self._problem, self._settings.data, context.say)
         self._layout_file = context.folder / "layout.json"
         self._environment: PermutationBatch | None = None
@@ -54,7 +54,7 @@ class PermutationTask(Task):
     def make_environment(self, num_envs: int, max_episode_steps: int | None) -> PermutationBatch:
         environment = PermutationBatch(self._context.name, self._problem, self._splits, num_envs)
         # A broken reward function or test file should stop the run before it starts.
-        self._problem.value(environment.instances[0], np.arange(environment.action_space.shape[0]))
+        self._problem.value(environment.instances[0], np.arange(environment.instances.shape[-2]))
         layout = self._splits.layout()
         if self._settings.eval_data:
             read_instances(Path(self._settings.eval_data), layout)
@@ -67,11 +67,9 @@ class PermutationTask(Task):
             self._layout_file.write_text(json.dumps(self._splits.layout()._asdict()))
             self._curves = Curves(self._context.folder / "curves.h5", step)
             self._environment.on_rewards = self._curves.add_batch
-
-    def close(self) -> None:
         if self._curves:
-            self._curves.save()
-        self._curves = None
+            # The other replicas' steps count too.
+            self._curves.step = step
 
     def _layout(self) -> Layout:
         """What the network was trained on. This needs neither the data nor the generator."""
@@ -138,12 +136,11 @@ class PermutationTask(Task):
         problem = self._problem
         for index, instance in enumerate(self._instances(split, episodes)):
             (permutation,) = propose(policy, instance[None])
-            (soft,) = describe(policy, instance[None])["soft_matrix"]
+            (soft,) = np.asarray(policy.describe(instance[None], ())["soft_matrix"])
             value, optimum = problem.value(instance, permutation), self._optimum(instance)
             title = f"Instance {index}: {problem.measure.replace('_', ' ')} {value:.4g}"
             title += "" if np.isnan(optimum) else f" (best {optimum:.4g})"
-            frame = picture(problem, instance, permutation, soft, title)
-            yield from itertools.repeat(frame, _FRAMES_PER_PICTURE)
+            yield picture(problem, instance, permutation, soft, title)
 
     def predict(  # type: ignore[override]
         self, policy: Policy, path: Path, refine: bool = False

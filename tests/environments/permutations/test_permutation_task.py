@@ -14,9 +14,8 @@ HEADER = "TYPE: TSP\nDIMENSION: 4\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\
 
 
 class ByFirstFeature:
-    def describe(self, observation, state):
-        scores = np.arange(observation.shape[1])[:, None] * observation[:, None, :, 0]
-        return {"scores": scores, "soft_matrix": scores}
+    def best_action(self, observation, state):
+        return np.argsort(observation[..., 0]), state
 
 
 def new_task(tmp_path, name, arguments=None, callables=None, **settings):
