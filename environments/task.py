@@ -35,6 +35,7 @@ class TaskContext:
         say: Shows the user one line.
         callables: The settings of the form `module:callable` that the user passed in this process,
             loaded. A task never imports one itself, since opening a run must import nothing.
+        is_new: Whether the run has no checkpoint yet, so that nothing rests on what `folder` holds.
     """
 
     name: str
@@ -44,6 +45,7 @@ class TaskContext:
     seed: int
     say: Callable[[str], None]
     callables: Mapping[str, Callable] = dataclasses.field(default_factory=dict)
+    is_new: bool = False
 
 
 class Task(abc.ABC):

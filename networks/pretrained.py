@@ -2,10 +2,15 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import keras
 import keras_hub
 import numpy as np
+from gymnasium import spaces
+
+from .builders import dense_layers, join, keras_inputs, leaf_spaces
+from .encoders import Image
 
 _SENTENCES_PER_BATCH = 64
 
@@ -43,6 +48,31 @@ def image_encoder(name: str, stages: Sequence[str] = ("P3", "P4", "P5")) -> kera
     pixels = keras.Input((None, None, 3))
     scaled = keras.layers.Rescaling(converter.scale or 1.0, converter.offset or 0.0)(pixels)
     return keras.Model(pixels, trunk(scaled))
+
+
+def pretrained_trunk(
+    space: spaces.Space,
+    hidden_sizes: Sequence[int] = (1024, 1024),
+    activation: str = "relu",
+    *,
+    name: str = "hf://timm/resnet50.a1_in1k",
+) -> keras.Model:
+    """A builder: the frozen backbone's mean last stage for each RGB image, then dense layers."""
+    leaves = leaf_spaces(space)
+    is_photo = [isinstance(leaf, Image) and leaf.shape[-1] == 3 for leaf in leaves]
+    if not any(is_photo):
+        raise ValueError(f"A pretrained network needs [height, width, 3] input, not {space}.")
+    backbone = image_encoder(name, ("P5",))
+    backbone.trainable = False
+
+    def look(image: Any) -> Any:
+        (stage,) = keras.tree.flatten(backbone(keras.layers.Rescaling(255.0)(image)))
+        return keras.layers.GlobalAveragePooling2D()(stage)
+
+    inputs = keras_inputs(space)
+    pairs = zip(is_photo, keras.tree.flatten(inputs), strict=True)
+    features = join([look(value) if photo else value for photo, value in pairs])
+    return keras.Model(inputs, dense_layers(features, hidden_sizes, activation))
 
 
 def sentence_encoder(name: str) -> Callable[[Sequence[str]], np.ndarray]:

@@ -16,7 +16,9 @@ from .config_files import automatic_presets, preset_settings, read_config
 from .settings import LaunchSettings, RunSettings
 
 _PATHS = ("data", "eval_data", "images", "demonstrations")
+_PATHS += ("image_encoder", "sentence_encoder", "feature_cache")
 _OF_THE_ENVIRONMENT = ("env_kwargs", "max_episode_steps", "eval_max_steps", "latency", "interval")
+_OF_THE_ENVIRONMENT += ("queries", "baselines")
 
 
 def settings_classes() -> Iterator[tuple[str, type[Settings]]]:

@@ -10,7 +10,11 @@ from .config import Config
 from .folder import RunFolder
 from .user_code import names_code
 
-PROVIDED: dict[str, str] = {}
+PROVIDED: dict[str, str] = {
+    "image_encoder": "lockstep.networks.pretrained:image_encoder",
+    "sentence_encoder": "lockstep.networks.pretrained:sentence_encoder",
+    "Guide": "lockstep.networks.guide:Guide",
+}
 """What every task finds in `TaskContext.callables`. Each is imported when it is first called."""
 
 
@@ -31,7 +35,8 @@ def make_task(config: Config, folder: RunFolder, say: Callable[[str], None]) -> 
         ):
             callables[name] = config.load(name)
     run = config.run
+    is_new = not any(folder.checkpoints.glob("[!.]*"))
     context = TaskContext(
-        run.env, config.task, run.env_kwargs, folder.task, run.seed, say, callables
+        run.env, config.task, run.env_kwargs, folder.task, run.seed, say, callables, is_new
     )
     return pkgutil.resolve_name(TASKS[run.env].task)(context)

@@ -17,6 +17,8 @@ BUILDERS = {
     "standard": "lockstep.networks.builders:standard",
     "dense": "lockstep.networks.builders:dense",
     "conv": "lockstep.networks.builders:conv",
+    "fusion": "lockstep.networks.fusion:fusion",
+    "resnet50": "lockstep.networks.pretrained:pretrained_trunk",
 }
 """The names that `--network` takes."""
 

@@ -33,7 +33,7 @@ class Board(NamedTuple):
 
 def action_names(settings: Any) -> list[str]:
     """The moves, then "trigger", then "stop" where an episode can find several boxes."""
-    return [*MOVES[settings.actions], "trigger", *["stop"] * (settings.trigger_limit > 1)]
+    return [*MOVES[settings.action_set], "trigger", *["stop"] * (settings.trigger_limit > 1)]
 
 
 class BoxSearch(Dynamics):
@@ -52,7 +52,7 @@ class BoxSearch(Dynamics):
         self._settings, self._board, self._page = settings, board, page
         self._limit = settings.trigger_limit
         self._is_one_word = is_training and self._limit > 1 and settings.episode == "word"
-        moves = list(MOVES[settings.actions].values())
+        moves = list(MOVES[settings.action_set].values())
         self.trigger = len(moves)
         self._action_count = len(action_names(settings))
         self._moves = np.array([*moves, [0] * 4, [0] * 4], np.float32)
@@ -165,7 +165,7 @@ class BoxSearch(Dynamics):
             "marks": tf.where(is_new_mark[..., None], window[:, None], state["marks"]),
             "found": state["found"] | is_hit,
         }
-        return following, REWARDS[self._settings.reward](event), is_over
+        return following, REWARDS[self._settings.reward_scheme](event), is_over
 
     def is_cut(self, state: Nest) -> tf.Tensor:
         return state["page"] != self._page

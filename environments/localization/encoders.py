@@ -74,7 +74,11 @@ class Encoders:
     @functools.cached_property
     def own(self) -> dict[str, FeatureTable]:
         """The user's own features, which take the place of an encoder."""
-        return read_feature_file(Path(self._settings.features)) if self._settings.features else {}
+        return (
+            read_feature_file(Path(self._settings.features_file))
+            if self._settings.features_file
+            else {}
+        )
 
     @functools.cached_property
     def images(self) -> Callable[[tf.Tensor], Any]:

@@ -55,7 +55,7 @@ class SearchEnv(DynamicsEnv):
         }
         self._folder = tempfile.TemporaryDirectory(prefix="lockstep-")
         context = TaskContext(
-            type(self).__name__, own, {}, Path(self._folder.name), 0, print, callables
+            type(self).__name__, own, {}, Path(self._folder.name), 0, print, callables, True
         )
         self._task = Localization(context)
         self._steps = 0

@@ -23,8 +23,6 @@ class Finder:
     """A run's encoder, guide and policy as one TensorFlow function."""
 
     def __init__(self, perception: Perception, policy: Policy) -> None:
-        if not perception.is_saved:
-            raise UsageError(f"{perception.path} is missing. Restore it, or train a new run.")
         self._perception, self._policy = perception, policy
         self._settings = perception.settings
         self._own = perception.encoders.own.get("images")
@@ -39,7 +37,7 @@ class Finder:
         )
         if settings.view == "features":
             inputs = perception.features(inputs)
-        board = Board(perception.traced_maps(inputs, query), query, tf.zeros([1, 1, 4]))
+        board = Board(perception.maps(inputs, query), query, tf.zeros([1, 1, 4]))
         trace = play(self._policy, settings, board)
         # An expression always describes something, so its last window answers even untriggered.
         boxes = trace.last if settings.has_query else trace.boxes[0, : trace.count[0]]
@@ -57,7 +55,7 @@ class Finder:
             perception.check_image_encoder()
             if self._own:
                 specs["features"] = tf.TensorSpec(self._own.shape, name="features")
-        _ = perception.traced_maps
+        _ = perception.maps  # The guide cannot be built while a function is traced.
         return compiled(self._find, xla=False).get_concrete_function(**specs)
 
     def _sentence(self, query: str | None, say: Callable[[str], None]) -> dict[str, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import os
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -33,28 +34,34 @@ class Perception:
             training sentences.
     """
 
-    def __init__(self, settings: Any, networks: Networks, path: Path, seed: int) -> None:
+    def __init__(
+        self, settings: Any, networks: Networks, path: Path, seed: int, *, is_new: bool
+    ) -> None:
         self.settings = settings
         self.encoders = Encoders(settings, networks)
         self._make_guide = lambda outputs: networks.Guide(outputs, seed)
         self.path = path
+        self._width = settings.query_size if settings.has_query else 1
         self._checked: set[str] = set()
         self._vectors: dict[str, np.ndarray] = {}
         self.fitted: dict[str, np.ndarray] = {}
-        self.is_saved = path.exists()
+        # What an abandoned start left may be of other data or settings.
+        self.is_saved = not is_new
         if self.is_saved:
             try:
                 with np.load(path) as file:
                     self.fitted = dict(file)
             except (OSError, ValueError, EOFError, zipfile.BadZipFile):
-                raise UsageError(f"{path} is damaged. Restore it, or train a new run.") from None
+                raise UsageError(
+                    f"{path} is missing or damaged. Restore it, or train a new run."
+                ) from None
 
     def save(self) -> None:
         """Writes what was fitted, whole or not at all."""
         if self.settings.is_guided:
             self.fitted |= {f"guide/{i}": part for i, part in enumerate(self.guide.get_weights())}
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        partial = self.path.with_suffix(".partial.npz")
+        partial = self.path.with_suffix(f".{os.getpid()}.npz")
         np.savez(partial, allow_pickle=False, **self.fitted)
         partial.replace(self.path)
         self.is_saved = True
@@ -68,7 +75,7 @@ class Perception:
         then = self.fitted.setdefault(f"probe/{group}", now)
         tolerance = 0 if own else 0.01 * np.linalg.norm(then)
         if now.shape != then.shape or np.linalg.norm(now - then) > tolerance:
-            source = self.settings.features if own else self.encoders.names[group]
+            source = self.settings.features_file if own else self.encoders.names[group]
             raise UsageError(
                 f"{source} is no longer the encoder of {group} that this run was trained with. "
                 "Put the old one back, or train in a new logdir."
@@ -187,8 +194,7 @@ class Perception:
     def new_guide(self, outputs: int) -> Any:
         """An untrained network from this run's features and queries to maps of logits."""
         guide = self._make_guide(outputs)
-        query_size = self.settings.query_size if self.settings.has_query else 1
-        guide(tf.zeros([1, *self.fitted["map_shape"]]), tf.zeros([1, 1, query_size]))
+        guide(tf.zeros([1, *self.fitted["map_shape"]]), tf.zeros([1, 1, self._width]))
         return guide
 
     @functools.cached_property
@@ -199,18 +205,19 @@ class Perception:
             guide.set_weights([self.fitted[f"guide/{i}"] for i in range(len(guide.weights))])
         return guide
 
-    def maps(self, features: tf.Tensor, queries: tf.Tensor) -> tf.Tensor:
-        """What `BoxSearch` reads: summed-area tables or, for the view `pixels`, the pixels."""
-        if self.settings.view == "pixels":
-            return features
-        features = tf.cast(features, tf.float32)
+    def _tables(self, features: tf.Tensor, queries: tf.Tensor) -> tf.Tensor:
+        """The summed-area tables that `BoxSearch` reads."""
         if self.settings.is_guided:
             features = tf.sigmoid(self.guide(features, queries[:, None])[:, 0])
         return summed_areas(features)
 
     @functools.cached_property
-    def traced_maps(self) -> Callable[[Any, Any], tf.Tensor]:
-        """`maps`, as a graph."""
+    def maps(self) -> Callable[[Any, Any], tf.Tensor]:
+        """From features and queries to what `BoxSearch` reads. Pixels pass through as they are."""
+        if self.settings.view == "pixels":
+            return lambda pixels, _: pixels
         if self.settings.is_guided:
             _ = self.guide  # It cannot be built while a function is traced.
-        return compiled(self.maps, xla=False)
+        specs = tf.TensorSpec([None, *self.fitted["map_shape"]]), tf.TensorSpec([None, self._width])
+        tables = compiled(self._tables, xla=False).get_concrete_function(*specs)
+        return lambda features, queries: tables(tf.cast(features, tf.float32), queries)

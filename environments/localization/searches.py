@@ -97,7 +97,7 @@ class Searches:
             if noise and settings.is_guided:
                 kept = guidance.drop_channels(noise, features.shape, settings.guide_noise)
                 features = tf.cast(features, tf.float32) * kept
-            part = self._perception.traced_maps(features, queries[batch]).numpy()
+            part = self._perception.maps(features, tf.constant(queries[batch])).numpy()
             if not start:
                 maps = np.empty((len(indices), *part.shape[1:]), part.dtype)
             maps[batch] = part

@@ -65,7 +65,9 @@ class SearchSettings(Settings):
         low=1,
         high=8192,
     )
-    features: str | None = setting(None, "An HDF5 file of your own image or sentence features.")
+    features_file: str | None = setting(
+        None, "An HDF5 file of your own image or sentence features."
+    )
     feature_cache: str | None = setting(
         None, "A folder for cached features, to share them between runs. By default in the run."
     )
@@ -98,8 +100,8 @@ class SearchSettings(Settings):
         "Further parts of the observation: the window's corners and area, and the search's age.",
         choices=("window", "clock"),
     )
-    actions: str = _fixed("edges", "The set of moves.", choices=("edges", "wu", "caicedo"))
-    reward: str = _fixed(
+    action_set: str = _fixed("edges", "The set of moves.", choices=("edges", "wu", "caicedo"))
+    reward_scheme: str = _fixed(
         "gain", "What moves and triggers pay.", choices=("gain", "wu", "caicedo", "caicedo_iou")
     )
     search_steps: int = _fixed(50, "Steps after which an episode is cut.", low=1, high=10_000)

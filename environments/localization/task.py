@@ -35,6 +35,7 @@ class Localization(Task):
     """Finds boxes by expression or finds words, as the type of its settings says."""
 
     score = "iou_mean"
+    frames_per_second = 8
 
     def __init__(self, context: TaskContext) -> None:
         if context.env_kwargs:
@@ -46,7 +47,9 @@ class Localization(Task):
         self._settings = context.settings
         networks = Networks(*(context.callables.get(name) for name in Networks._fields))  # type: ignore
         path = context.folder / "perception.npz"
-        self.perception = Perception(context.settings, networks, path, context.seed)
+        self.perception = Perception(
+            context.settings, networks, path, context.seed, is_new=context.is_new
+        )
         self._source = PhotoSource(context.settings, context.seed, context.say)
         self._splits: dict[str | None, Searches] = {}
         self._play = compiled(lambda policy, board: play(policy, self._settings, board), xla=False)
@@ -78,6 +81,8 @@ class Localization(Task):
         return BoxSearch(self._settings, self.pages.board, page=self.pages.number, is_training=True)
 
     def make_environment(self, num_envs: int, max_episode_steps: int | None) -> Environment:
+        if self._settings.eval_data:
+            self._source.photos(None)  # A mistake in it should show before training, not after.
         return GraphEnvironment(self._context.name, self.dynamics(), num_envs, max_episode_steps)
 
     def page(self, step: int) -> None:
@@ -113,7 +118,9 @@ class Localization(Task):
         for start in range(0, len(indices), _BATCH):
             batch = slice(start, start + _BATCH)
             board = searches.board(indices[batch], asked=None if asked is None else asked[batch])
-            traces += split_trace(self._play(policy, Board(*map(tf.constant, board))))
+            inputs = policy, Board(*map(tf.constant, board))
+            # Each batch size has its own trace, which a plain call would warn about.
+            traces += split_trace(self._play.get_concrete_function(*inputs)(*inputs))
         return traces
 
     @functools.cached_property

@@ -1,0 +1,153 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from lockstep.environments.graph import GraphEnvironment
+from lockstep.environments.localization import scores
+from lockstep.environments.localization.box_search import MIN_SIDE, Board, BoxSearch, action_names
+from lockstep.environments.localization.play import play, split_trace
+from lockstep.environments.localization.settings import ExpressionSettings, TextSettings
+from lockstep.environments.localization.views import Search
+
+LEFT, RIGHT = (0, 0, 0.49, 1), (0.51, 0, 1, 1)
+
+
+def board(*targets, maps=None):
+    maps = tf.zeros([1, 5, 5, 2]) if maps is None else maps
+    return Board(maps, tf.zeros([1, 3]), tf.constant([targets], tf.float32))
+
+
+def walk(settings, own, *names, **options):
+    """The last observation and state, the rewards, and whether the last step ended the episode."""
+    search = BoxSearch(settings, own, **options)
+    state, rewards, is_over = search.begin(tf.constant([0])), [], [False]
+    for name in names:
+        action = tf.constant([action_names(settings).index(name)])
+        state, reward, is_over = search.advance(state, action)
+        rewards.append(float(reward[0]))
+    return search.observe(state), state, rewards, bool(is_over[0])
+
+
+@pytest.mark.parametrize(
+    ("action_set", "moves", "window"),
+    [
+        ("wu", ["right"], (0.2, 0, 1, 1)),
+        ("wu", ["shorter", "thinner", "up"], (0.1, 0, 0.9, 0.74)),
+        ("wu", ["shorter", "thinner", "fatter"], (0.02, 0.1, 0.98, 0.9)),
+        ("caicedo", ["smaller", "left"], (0, 0.1, 0.74, 0.9)),
+        ("caicedo", ["fatter"], (0, 0.1, 1, 0.9)),
+        ("caicedo", ["taller", "bigger"], (0.02, 0, 0.98, 1)),
+        ("edges", ["cut right", "trim top", "extend right"], (0, 0.09, 0.805, 1)),
+    ],
+)
+def test_moves_worked_out_on_paper(action_set, moves, window):
+    _, state, _, _ = walk(ExpressionSettings(action_set=action_set), board(LEFT), *moves)
+    np.testing.assert_allclose(state["window"][0], window, atol=1e-6)
+
+
+def test_wus_reward_pays_only_records_and_shapes_every_step():
+    settings = ExpressionSettings(action_set="wu", reward_scheme="wu")
+    _, _, rewards, is_over = walk(settings, board((0, 0, 0.5, 1)), "left", "right", "trigger")
+    # The window is x in 0 to 0.8, then 0.16 to 0.96.
+    first, second = 0.5 / 0.8, 0.34 / 0.96
+    expected = [first + 0.99 * first - 0.5, -0.05 + 0.99 * second - first, -1 - 0.01 * second]
+    assert rewards == pytest.approx(expected, abs=1e-5)
+    assert is_over
+
+
+@pytest.mark.parametrize(
+    ("scheme", "trigger"), [("caicedo", -10), ("caicedo_iou", 10 * 0.34 / 0.96)]
+)
+def test_caicedos_reward_is_a_sign_less_the_time(scheme, trigger):
+    settings = TextSettings(action_set="caicedo", reward_scheme=scheme, max_words=1)
+    rewards = walk(settings, board((0, 0, 0.5, 1)), "left", "right", "trigger")[2]
+    assert rewards == pytest.approx([1 - 0.03, -1 - 0.06, trigger - 0.09], abs=1e-5)
+    assert len(action_names(settings)) == 9
+
+
+def test_a_found_word_is_marked_and_pays_only_once():
+    settings, find = TextSettings(grid=2, margin=0), ["cut right", "cut right", "trigger"]
+    seen, state, rewards, is_over = walk(settings, board(LEFT, RIGHT), *find)
+    assert (rewards[-1], is_over) == (pytest.approx(0.2), False)
+    assert state["window"].numpy().tolist() == [[0, 0, 1, 1]]
+    np.testing.assert_allclose(
+        seen["visual"].numpy().reshape(2, 2, 3)[0, :, 2], [0.98, 0], atol=1e-5
+    )
+    _, _, rewards, is_over = walk(settings, board(LEFT, RIGHT), *find, *find, "stop")
+    assert (rewards[-2:], is_over) == (pytest.approx([-0.2, -0.3]), True)
+    assert walk(settings, board(LEFT), *find, "stop")[2][-1] == pytest.approx(0.3)
+    assert walk(settings, board(LEFT, RIGHT), *find, is_training=True)[3]
+
+
+def test_the_pixel_view_blacks_out_what_was_found():
+    settings = TextSettings(view="pixels", grid=4, margin=0)
+    white = board(LEFT, maps=tf.fill([1, 8, 8, 3], np.uint8(255)))
+    seen = walk(settings, white, "cut right", "cut right", "trigger")[0]["visual"]
+    assert seen[0, 0, :, 0].numpy().tolist() == [0, 10, 255, 255]
+
+
+@pytest.mark.parametrize("action_set", ["edges", "wu", "caicedo"])
+def test_random_moves_keep_the_window_and_the_observation_valid(action_set):
+    settings = TextSettings(action_set=action_set)
+    search = BoxSearch(settings, board(LEFT, RIGHT), is_training=True)
+    state, advance = (
+        search.start(tf.constant([1, 2], tf.int64), 64),
+        tf.function(search.advance, autograph=False),
+    )
+    for actions in np.random.default_rng(0).integers(search.trigger, size=(200, 64)):
+        state, reward, _ = advance(state, tf.constant(actions))
+        window = state["window"].numpy()
+        assert (window[:, 2:] - window[:, :2]).min() >= MIN_SIDE
+        assert np.isfinite(reward).all()
+    for row in range(64):
+        seen = {key: value[row].numpy() for key, value in search.observe(state).items()}
+        assert search.observation_space.contains(seen)
+
+
+def test_a_new_page_truncates_the_running_episodes():
+    page = tf.Variable(0)
+    batch = GraphEnvironment("", BoxSearch(ExpressionSettings(), board(LEFT), page=page), 2)
+    cuts = []
+    for number in (0, 1, 1):
+        page.assign(number)
+        cuts.append(batch.step(tf.constant([0, 1])).truncated.numpy().tolist())
+    assert cuts == [[False, False], [True, True], [False, False]]
+
+
+class Script:
+    def __init__(self, settings, *names):
+        self.actions = tf.constant([action_names(settings).index(name) for name in names])
+
+    def initial_state(self, count):
+        return tf.zeros([count], tf.int32)
+
+    def best_action(self, observation, state):
+        return tf.gather(self.actions, state), state + 1
+
+
+def test_only_the_first_trigger_counts_and_never_triggering_is_a_miss():
+    settings = TextSettings(search_steps=5)
+    search = Search("", np.array([LEFT], "f"))
+
+    def score(*names):
+        traces = split_trace(play(Script(settings, *names), settings, board(LEFT)))
+        result = scores.search_scores(traces, [search], action_names(settings).index("trigger"))
+        return [result[key] for key in ("accuracy", "reached", "iou_mean", "length_mean")]
+
+    assert score("cut right", "trigger", "trigger", "stop") == pytest.approx([1, 1, 0.7, 4])
+    assert score("trigger", "cut right", "trigger", "stop") == pytest.approx([0, 0, 0.49, 4])
+    assert score(*["cut right"] * 5) == [0, 1, 0, 5]
+
+
+def test_a_word_is_matched_once_and_ignored_regions_cost_nothing():
+    search = Search("", np.array([LEFT, (0.6, 0, 1, 0.2)], "f"), np.array([(0.6, 0.5, 1, 1)], "f"))
+    answers = [np.array([LEFT, LEFT, (0.7, 0.6, 0.9, 0.9), (0.6, 0.3, 1, 0.4)], "f")]
+    assert scores.word_scores(answers, [search]) == {"precision": 1 / 3, "recall": 1 / 2}
+
+
+def test_the_interval_matches_scipys():
+    from scipy.stats import binomtest
+
+    for hits in (0, 7, 20):
+        expected = binomtest(hits, 20).proportion_ci(method="wilson")
+        assert scores.share_interval(hits, 20) == pytest.approx(list(expected), abs=1e-6)
