@@ -25,11 +25,12 @@ def members(env: Any) -> list[Any]:
     return list(env.envs) if env.batched and hasattr(env, "envs") else [env]
 
 
-def _space(spec: Any) -> spaces.Space:
+def spec_to_space(spec: Any) -> spaces.Space:
+    """The gymnasium space for a nest of TF-Agents specs."""
     if isinstance(spec, Mapping):
-        return spaces.Dict({key: _space(part) for key, part in spec.items()})
+        return spaces.Dict({key: spec_to_space(part) for key, part in spec.items()})
     if isinstance(spec, tuple | list):
-        return spaces.Tuple(_space(part) for part in spec)
+        return spaces.Tuple(spec_to_space(part) for part in spec)
     dtype, shape = np.dtype(getattr(spec.dtype, "as_numpy_dtype", spec.dtype)), tuple(spec.shape)
     if dtype.kind == "b":
         return spaces.Box(0, 1, shape, np.bool_)
@@ -53,8 +54,8 @@ class TfAgentsEnv(gymnasium.Env):
                 "Pass a function that makes one environment."
             )
         self._env = env
-        self.observation_space = _space(env.observation_spec())
-        self.action_space = _space(env.action_spec())
+        self.observation_space = spec_to_space(env.observation_spec())
+        self.action_space = spec_to_space(env.action_spec())
         if isinstance(self.action_space, spaces.Box) and self.action_space.dtype.kind == "i":
             box = self.action_space
             self.action_space = spaces.MultiDiscrete(

@@ -13,11 +13,15 @@ from .host import EnvironmentFailure, GymnasiumBatch, failure
 from .processes import DONE, MORE, STEP
 
 
-def _exit_with(parent: int) -> None:
-    """Ends a worker that is stuck in its environment when the run is killed."""
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)
+def exit_with_parent() -> None:
+    """Ends this process, even if it is stuck, once the one that started it is gone."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
 
 
 def _serve(connection: Connection, memory: mmap.mmap) -> None:
@@ -41,7 +45,7 @@ def _serve(connection: Connection, memory: mmap.mmap) -> None:
 def main() -> None:
     """Takes the handles of a socket and of the shared memory as its arguments."""
     connection = Connection(int(sys.argv[1]))
-    threading.Thread(target=_exit_with, args=[os.getppid()], daemon=True).start()
+    exit_with_parent()
     with contextlib.suppress(ConnectionError, EOFError):
         try:
             _serve(connection, mmap.mmap(int(sys.argv[2]), 0))

@@ -1,6 +1,7 @@
 """Builders: functions from an encoded observation space to a Keras model that gives features."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,9 @@ from .encoders import Image
 
 Builder = Callable[[spaces.Space, Sequence[int], str], keras.Model]
 """`builder(space, hidden_sizes, activation)`."""
+
+# Inputs are matched by structure. They have no names, since a Dict's keys need not be valid ones.
+warnings.filterwarnings("ignore", "When providing `inputs` as a dict", module="keras")
 
 # Filters, kernel and stride, from Mnih et al. 2015 and for images too small for those.
 _LARGE_IMAGE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))

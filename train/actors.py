@@ -50,7 +50,7 @@ class PureFunction:
         self.needs_python = agent.acts_on_host and function == agent.act
         traced = compiled(function, xla=False).get_concrete_function(*inputs)
         read = {id(variable) for variable in traced.variables}
-        candidates = named_variables([agent.variables(), agent.live]).values()
+        candidates = named_variables([agent.model_variables(), agent.live]).values()
         self.weights = [
             own for own in candidates if isinstance(own, keras.Variable) and id(own.value) in read
         ]

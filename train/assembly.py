@@ -93,9 +93,12 @@ def make_agent(
     whole = dataclasses.replace(whole, **context)
     keras.utils.set_random_seed(run.seed)
     try:
-        return (FrameStack(make, whole) if run.frame_stack > 1 else make(whole)), built
+        agent = FrameStack(make, whole) if run.frame_stack > 1 else make(whole)
     except UsageError:
         raise
     except ValueError as error:
         # The networks package knows nothing of ours, so it refuses spaces with ValueError.
         raise UsageError(str(error)) from error
+    if not built and run.network != "standard":
+        raise UsageError(f"{run.agent} has networks of its own. Leave out --network.")
+    return agent, built

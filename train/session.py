@@ -104,8 +104,6 @@ class Session:
         resuming: bool,
     ) -> None:
         launch, team, console = self.launch, self.team, self.console
-        if launch.threads and not startup.use_threads(launch.threads):
-            console.warn("TensorFlow is running already, so threads stays as it is.")
         self.world = make_world(
             config, self.folder, console.say, console.warn, timeout=not launch.debug
         )
@@ -114,7 +112,7 @@ class Session:
         if not launch.threads and config.task is None and _is_small(config, self.world.source):  # type: ignore
             startup.use_threads(1)
         team.join(config)
-        self.device = startup.find_device(launch.device)
+        self.device = startup.find_device("auto" if launch.strategy else launch.device)
         acting_device = launch.acting_device and startup.find_device(launch.acting_device)
         simulator = config.run.simulator
         if launch.debug and config.task is None and simulator in ("auto", "processes"):

@@ -60,3 +60,12 @@ def find_device(name: str) -> str:
     if int(match[1] or 0) >= gpus:
         raise UsageError(f"There is no {name}: TensorFlow sees {gpus} GPUs. Use --device=cpu.")
     return f"/device:GPU:{match[1] or 0}"
+
+
+def keep_one_device(name: str) -> None:
+    """Hides every GPU but the named one, since a strategy would use them all."""
+    import tensorflow as tf
+
+    kind, index = find_device(name).split(":")[1:]
+    gpus = tf.config.get_visible_devices("GPU")
+    tf.config.set_visible_devices([gpus[int(index)]] if kind == "GPU" else [], "GPU")

@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from ..data.errors import UsageError
 from ..networks.naming import tensorflow_variable
-from .console import format_scores
+from . import startup
+from .console import format_scores, note
 from .interrupts import Interrupts
 from .logs import Logs
 from .run import Run
@@ -30,6 +31,8 @@ _MAX_LOG_INTERVAL = 50_000
 def _make_team(launch: LaunchSettings) -> Team:
     if launch.replicas > 1:
         raise UsageError("replicas starts processes, so it works through fit() or the command.")
+    if launch.threads and not startup.use_threads(launch.threads):
+        note("Warning: TensorFlow is running already, so threads stays as it is.")
     if not launch.strategy:
         return Team()
     from .distribute import Cluster
