@@ -18,7 +18,7 @@ import numpy as np
 from lockstep.environments.permutations.standard import STANDARD
 from lockstep.train import Run, fit
 
-CASES = ["Sort:20", "Sort:50", "Matching:10", "Matching:17", "Matching:25", "Tsp:20"]
+CASES = ["Sort:20", "Sort:50", "Matching:10", "Matching:25", "Tsp:20"]
 SCORES = ("kendall_tau", "tour_length", "optimality_ratio")
 
 

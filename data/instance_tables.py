@@ -13,18 +13,20 @@ from .permutations import MAX_VALUE
 from .text import read_text
 
 MAX_BYTES = 64 * 2**20
-LABELS = ("", "id", "index", "name", "label", "item", "city", "job")
+LABELS = ("", "#", "id", "index", "name", "label", "item", "city", "job")
 """Columns that name an item, and so are not features."""
 
 _GROUPS = ("instance", "set")
+_PREAMBLE = re.compile(r"\A(?:(?:#(?![\t;|,])|sep=).*\n|\n)*+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _Rows = list[tuple[int, list[str]]]
 
 
 def _read_rows(path: Path) -> _Rows:
-    """The rows that are neither empty nor comments, with their line numbers."""
-    text = re.sub(r"(?m)^(#|sep=).*", "", read_text(path, max_bytes=MAX_BYTES))
+    """The rows that are neither empty nor opening comments, with their line numbers."""
+    text = read_text(path, max_bytes=MAX_BYTES)
+    text = _PREAMBLE.sub(lambda found: "\n" * found[0].count("\n"), text, count=1)
     first_line = text.lstrip().partition("\n")[0]
     delimiter = next((mark for mark in "\t;|," if mark in first_line), ";")
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
@@ -95,6 +97,11 @@ def read_table(path: Path, wanted: Sequence[str] = ()) -> tuple[list[np.ndarray]
         if repeated:
             raise UsageError(f"{path} has two columns named {repeated[0]!r:.40}.")
         names = _feature_names(path, header, wanted)
+    elif first == list(map(str, range(len(first)))) and "." in "".join(rows[1][1]):
+        raise UsageError(
+            f"{path}: line {first_line} may be an item or numbered columns. "
+            "Give the columns a header of names."
+        )
     else:
         header = names = [str(index + 1) for index in range(len(first))]
     items = np.array([_column(path, rows, header.index(name), name) for name in names]).T

@@ -68,7 +68,7 @@ def test_the_original_networks_find_the_one_rewarded_permutation(shape):
         lambda: agent.act(items, (), agent.draw_noise(agent.random.next(), 32, agent.step))[:2],
         xla=False,
     )
-    learn = compiled(agent.learn)
+    learn = compiled(agent.learn, xla=False)
     for _ in range(60):
         action, extras = act()
         reward = tf.reduce_sum(tf.cast(action == target, tf.float32), 1)

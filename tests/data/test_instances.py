@@ -21,6 +21,7 @@ def read_table(tmp_path, text, layout=POINTS, encoding="utf-8"):
     [
         (TABLE, "utf-8"),
         (TABLE.upper().replace("\n", "\r\n\r\n") + ",,\r\n", "utf-8-sig"),
+        ("# made today; by me\n\n" + TABLE.replace("\nb", "\n#2"), "utf-8"),
         (TABLE.replace(",", "\t"), "utf-16"),
         ("sep=;\n" + TABLE.replace(",", ";").replace(".", ","), "cp1252"),
         ('Y, Name, X, Instance\n1, "p, q",.5,a\n5,r,4,b\n3.25,s,2,a\n7,t,6,b\n9,u,8,b', "utf-8"),
@@ -51,6 +52,8 @@ def test_a_set_column_makes_a_pairing(tmp_path):
         ("x;y\n1,234;2\n3;4", "decimals or thousands"),
         ("set,x,y\na,1,2\na,3,4\nb,5,6", r"sets of \[2, 1\] items"),
         ("1,2,3\n4,5,6", r"takes \[items, 2\]"),
+        ("0,1\n0.5,2\n3,4", "line 1 may be an item or numbered columns"),
+        ("x,y\n1,2\n#N/A,3\n4,5", "line 3: column 'x'"),
         ("", "fewer than 2 rows"),
     ],
 )

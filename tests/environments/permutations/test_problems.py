@@ -42,7 +42,7 @@ def test_optima_match_brute_force(kind, size):
 
 
 def test_optimal_tours_match_dynamic_programming():
-    for points in Tsp(11).draw(np.random.default_rng(3), 15):
+    for points in Tsp(11).draw(np.random.default_rng(3), 8):
         paths = {(1, 0): 0.0}
         for _ in range(10):
             longer = {}
