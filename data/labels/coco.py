@@ -50,7 +50,10 @@ def read_coco(path: Path, content: dict) -> list[Record]:
             images, annotations = content["imgs"].values(), content["anns"].values()
         else:
             images, annotations = content["images"], content["annotations"]
-        names = {str(kind["id"]): str(kind["name"]) for kind in content.get("categories", ())}
+        names = {
+            str(kind["id"]): str(kind["name"] or kind["id"])
+            for kind in content.get("categories", ())
+        }
         boxes = {str(image["id"]): [] for image in images}
         for annotation in annotations:
             category = str(annotation.get("category_id", ""))

@@ -120,6 +120,12 @@ class Labels:
             beside = (walk(folder, 1) for folder in self.root.parent.glob("[Ii]mage[Ss]ets"))
             files = [*self._files, *(file for files in beside for file in files)]
             self._read_lists(file for file in files if file.parent.name.lower() == "main")
+            absent = sorted(self._splits.keys() - {photo_key(own.names[0]) for own in records})
+            if absent and self._path.is_dir():
+                names = ", ".join(f"{name}.xml" for name in absent[:10])
+                self._say(
+                    f"Skipped {len(absent):,} listed photos whose labels are missing: {names}."
+                )
         return "Pascal VOC", records
 
     def _read_lists(self, files: Iterable[Path]) -> None:

@@ -37,6 +37,7 @@ class SearchEnv(DynamicsEnv):
 
     Attributes:
         action_names: What each action does.
+        task: What holds the searches and the encoders.
     """
 
     metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 5}  # type: ignore
@@ -57,18 +58,18 @@ class SearchEnv(DynamicsEnv):
         context = TaskContext(
             type(self).__name__, own, {}, Path(self._folder.name), 0, print, callables, True
         )
-        self._task = Localization(context)
+        self.task = Localization(context)
         self._steps = 0
         self.render_mode = render_mode
         self.action_names = action_names(own)
-        super().__init__(self._task.dynamics())
+        super().__init__(self.task.dynamics())
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
         self._steps = self._steps if seed is None else 0
-        self._task.page(self._steps)
+        self.task.page(self._steps)
         observation, _ = super().reset(seed=seed)
         return observation, {
-            "sentence": self._task.pages.search(int(self.state["slot"][0]))[1].sentence
+            "sentence": self.task.pages.search(int(self.state["slot"][0]))[1].sentence
         }
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
@@ -79,7 +80,7 @@ class SearchEnv(DynamicsEnv):
 
     def render(self) -> np.ndarray:
         state = {name: value[0].numpy() for name, value in self.state.items()}
-        view, search = self._task.pages.search(state["slot"])
+        view, search = self.task.pages.search(state["slot"])
         marks = [mark for mark in state["marks"] if mark[2] > mark[0]]
         canvas = Canvas(Image.fromarray(view.pixels(448)), search)
         return canvas.frame(state["window"], marks, f"step {state['age']:.0f}")

@@ -28,7 +28,7 @@ def with_templates(photo: Photo) -> Photo:
     """Names a class's only box by the class, and others by position, where that is unambiguous."""
     classes = collections.defaultdict(list)
     for index, box in enumerate(photo.boxes):
-        classes[box.label or "object"].append(index)
+        classes[plain(box.label) or "object"].append(index)
     sentences = collections.defaultdict(list)
     for label, members in classes.items():
         if any(photo.boxes[index].ignored for index in members):

@@ -93,9 +93,16 @@ def test_refcoco_has_its_splits_and_sentences(tmp_path):
 
 def test_voc_lists_give_the_splits(tmp_path):
     samples.voc(tmp_path, 4)
-    for name, members in {"trainval": "0\n1", "val": "1", "test": "2", "cat_test": "0 -1"}.items():
+    for name, members in {
+        "trainval": "0\n1",
+        "val": "1",
+        "test": "2\ngone",
+        "cat_test": "0 -1",
+    }.items():
         write(tmp_path / f"ImageSets/Main/{name}.txt", members)
-    names = {split: [p.name[-5] for p in photos] for split, photos in read(tmp_path)[0].items()}
+    splits, said = read(tmp_path)
+    assert "labels are missing: gone.xml" in said
+    names = {split: [p.name[-5] for p in photos] for split, photos in splits.items()}
     assert names == {"train": ["0"], "validation": ["1"], "test": ["2"], "unlisted": ["3"]}
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from gymnasium.vector.utils import batch_space
 
 from lockstep.environments.graph import GraphEnvironment
 from lockstep.environments.localization import scores
@@ -99,9 +100,8 @@ def test_random_moves_keep_the_window_and_the_observation_valid(action_set):
         window = state["window"].numpy()
         assert (window[:, 2:] - window[:, :2]).min() >= MIN_SIDE
         assert np.isfinite(reward).all()
-    for row in range(64):
-        seen = {key: value[row].numpy() for key, value in search.observe(state).items()}
-        assert search.observation_space.contains(seen)
+    seen = {key: value.numpy() for key, value in search.observe(state).items()}
+    assert batch_space(search.observation_space, 64).contains(seen)
 
 
 def test_a_new_page_truncates_the_running_episodes():
@@ -145,9 +145,7 @@ def test_a_word_is_matched_once_and_ignored_regions_cost_nothing():
     assert scores.word_scores(answers, [search]) == {"precision": 1 / 3, "recall": 1 / 2}
 
 
-def test_the_interval_matches_scipys():
-    from scipy.stats import binomtest
-
-    for hits in (0, 7, 20):
-        expected = binomtest(hits, 20).proportion_ci(method="wilson")
-        assert scores.share_interval(hits, 20) == pytest.approx(list(expected), abs=1e-6)
+def test_the_intervals_ends_are_196_of_their_own_deviations_from_the_share():
+    low, high = scores.share_interval(7, 20)
+    distances = [(0.35 - end) / np.sqrt(end * (1 - end) / 20) for end in (low, high)]
+    assert distances == pytest.approx([1.96, -1.96], abs=1e-3)

@@ -56,12 +56,12 @@ def test_templates_leave_out_what_is_ambiguous():
     boxes = (
         Box((0.4, 0.4, 0.6, 0.6), "WBC"),
         Box((0.0, 0.0, 0.2, 0.2), "RBC"),
-        Box((0.7, 0.01, 0.9, 0.21), "RBC"),
+        Box((0.7, 0.01, 0.9, 0.21), "rbc "),
         Box((0.1, 0.7, 0.2, 0.8), "person"),
         Box((0.5, 0.7, 0.9, 0.9), "person", ignored=True),
     )
     named = with_templates(Photo("", "", Image.Image, boxes))
-    expected = [("WBC",), ("leftmost RBC",), ("rightmost RBC",), (), ()]
+    expected = [("wbc",), ("leftmost rbc",), ("rightmost rbc",), (), ()]
     assert [box.sentences for box in named.boxes] == expected
 
 

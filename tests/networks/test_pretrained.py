@@ -1,0 +1,43 @@
+import keras_hub
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from lockstep.networks import pretrained
+from lockstep.networks.encoders import ObservationEncoder
+
+
+def test_a_backbone_from_a_folder_is_fed_as_its_preset_says(tmp_path):
+    backbone = keras_hub.models.ResNetBackbone(
+        [4], [3], [64, 4, 4, 4], [1] * 4, [1, 2, 2, 2], "basic_block"
+    )
+    backbone.save_to_preset(tmp_path)
+    converter = keras_hub.layers.ResNetImageConverter(scale=[0.01, 0.02, 0.03], offset=[-1, 0, 1])
+    converter.save_to_preset(tmp_path)
+    pixels = np.random.default_rng(0).integers(256, size=(2, 64, 64, 3), dtype=np.uint8)
+    expected = backbone(converter(pixels)).numpy()
+    fine, coarse = pretrained.image_encoder(str(tmp_path), ("P3", "P5"))(pixels)
+    assert fine.shape == (2, 8, 8, 4)
+    np.testing.assert_allclose(coarse, expected, atol=1e-4)
+
+    encoder = ObservationEncoder(spaces.Box(0, 255, (64, 64, 3), np.uint8))
+    trunk = pretrained.pretrained_trunk(encoder.space, (), name=str(tmp_path))
+    np.testing.assert_allclose(trunk(encoder(pixels)), expected.mean((1, 2)), atol=1e-4)
+    assert not trunk.trainable_weights
+    with pytest.raises(ValueError, match="not P9"):
+        pretrained.image_encoder(str(tmp_path), ("P9",))
+
+
+def test_a_folder_without_a_model_is_named(tmp_path):
+    with pytest.raises(ValueError, match=tmp_path.name):
+        pretrained.sentence_encoder(str(tmp_path))
+
+
+def test_real_sentence_vectors_follow_meaning_and_not_padding():
+    try:
+        encode = pretrained.sentence_encoder("hf://sentence-transformers/all-MiniLM-L6-v2")
+    except ValueError as error:
+        pytest.skip(str(error))
+    dog, puppy, other = encode(["a dog", "the puppy", "the quarterly tax form on the left desk"])
+    assert dog @ puppy > dog @ other + 0.3
+    np.testing.assert_allclose(encode(["a dog"])[0], dog, atol=1e-4)
