@@ -70,7 +70,7 @@ def scenes(arguments):
 
 
 def memory(arguments):
-    """A cache of 20,000 pictures, as wide as that of photos, and larger than what stays in memory."""
+    """A cache of 20,000 pictures, each taking as much room as a photo does."""
     settings = {"scenes": 20_000, "channels": 96, "guide_updates": 300, "steps": 1_000_000}
     logdir = train("memory", arguments, **EXPRESSIONS, **settings)
     show("memory", cache_gigabytes=sum(f.stat().st_size for f in logdir.glob("task/*.h5")) / 1e9)

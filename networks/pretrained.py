@@ -8,6 +8,7 @@ import keras
 import keras_hub
 import numpy as np
 from gymnasium import spaces
+from tqdm import trange
 
 from .builders import dense_layers, join, keras_inputs, leaf_spaces
 from .encoders import Image
@@ -90,7 +91,15 @@ def sentence_encoder(name: str) -> Callable[[Sequence[str]], np.ndarray]:
         return np.asarray(embedder(trimmed), np.float32)
 
     def encode(sentences: Sequence[str]) -> np.ndarray:
-        starts = range(0, len(sentences), _SENTENCES_PER_BATCH)
+        starts = trange(
+            0,
+            len(sentences),
+            _SENTENCES_PER_BATCH,
+            desc="Sentences",
+            disable=None,
+            leave=False,
+            delay=2,
+        )
         return np.concatenate(
             [encode_batch(sentences[start : start + _SENTENCES_PER_BATCH]) for start in starts]
         )

@@ -36,6 +36,14 @@ def action_names(settings: Any) -> list[str]:
     return [*MOVES[settings.action_set], "trigger", *["stop"] * (settings.trigger_limit > 1)]
 
 
+def _jitter(seed: tf.Tensor, boxes: tf.Tensor, share: float) -> tf.Tensor:
+    return boxes + share * randomness.normal(seed, boxes.shape) * geometry.sides(boxes)
+
+
+def _is_large_enough(windows: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_min(geometry.sides(windows), 1) >= MIN_SIDE
+
+
 class BoxSearch(Dynamics):
     """Searches on a board.
 
@@ -43,7 +51,7 @@ class BoxSearch(Dynamics):
         settings: The task's.
         board: The searches.
         page: A number that changes when the board does, which cuts the running episodes.
-        is_training: Whether the text task's `episode` setting applies.
+        is_training: Whether the settings `episode` and `near_starts` apply.
     """
 
     def __init__(
@@ -52,6 +60,7 @@ class BoxSearch(Dynamics):
         self._settings, self._board, self._page = settings, board, page
         self._limit = settings.trigger_limit
         self._is_one_word = is_training and self._limit > 1 and settings.episode == "word"
+        self._near_starts = settings.near_starts if is_training else 0
         moves = list(MOVES[settings.action_set].values())
         self.trigger = len(moves)
         self._action_count = len(action_names(settings))
@@ -94,18 +103,32 @@ class BoxSearch(Dynamics):
 
     def start(self, seed: tf.Tensor, count: int) -> Nest:
         state = self.begin(randomness.integers(seed, [count], self._board.targets.shape[0]))
-        if not self._is_one_word:
-            return state
+        targets = tf.gather(self._board.targets, state["slot"])
+        if self._is_one_word:
+            state |= self._mark_some(randomness.fold(seed, 0), targets)
+        if self._near_starts:
+            state["window"] = self._start_near(randomness.fold(seed, 1), targets, state["found"])
+        return state
+
+    def _mark_some(self, seed: tf.Tensor, targets: tf.Tensor) -> dict[str, tf.Tensor]:
         # Over half of the episodes start fresh, a sixth with nothing left, and the rest between.
-        share = 3.5 * randomness.uniform(randomness.fold(seed, 0), [count, 1]) - 1.9
-        found = randomness.uniform(randomness.fold(seed, 1), state["found"].shape) < share
+        share = 3.5 * randomness.uniform(seed, [targets.shape[0], 1]) - 1.9
+        found = randomness.uniform(randomness.fold(seed, 0), targets.shape[:2]) < share
         found &= tf.range(found.shape[1]) < self._limit
-        marks = (
-            tf.gather(self._board.targets, state["slot"]) * tf.cast(found, tf.float32)[..., None]
+        marks = targets * tf.cast(found, tf.float32)[..., None]
+        marks = tf.pad(marks, [(0, 0), (0, self._limit), (0, 0)])[:, : self._limit]
+        return {"found": found, "marks": _jitter(randomness.fold(seed, 1), marks, 0.08)}
+
+    def _start_near(self, seed: tf.Tensor, targets: tf.Tensor, found: tf.Tensor) -> tf.Tensor:
+        is_left = (geometry.area(targets) > 0) & ~found
+        lots = tf.where(is_left, randomness.uniform(seed, is_left.shape), -1.0)
+        target = tf.gather(targets, tf.argmax(lots, 1), batch_dims=1)
+        window = tf.clip_by_value(_jitter(randomness.fold(seed, 0), target, 0.2), 0.0, 1.0)
+        is_near = (
+            randomness.uniform(randomness.fold(seed, 1), [window.shape[0]]) < self._near_starts
         )
-        marks = tf.concat([marks, state["marks"]], 1)[:, : self._limit]
-        error = 0.08 * randomness.normal(randomness.fold(seed, 2), marks.shape)
-        return state | {"found": found, "marks": marks + error * geometry.sides(marks)}
+        is_near &= tf.reduce_any(is_left, 1) & _is_large_enough(window)
+        return tf.where(is_near[:, None], window, WHOLE)
 
     def _visual(self, state: Nest) -> tf.Tensor:
         settings = self._settings
@@ -135,7 +158,7 @@ class BoxSearch(Dynamics):
     def _move(self, window: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         moved = window + tf.gather(self._moves, action) * geometry.sides(window)
         moved = tf.clip_by_value(moved, 0.0, 1.0)
-        return tensors.where(tf.reduce_min(geometry.sides(moved), 1) >= MIN_SIDE, moved, window)
+        return tensors.where(_is_large_enough(moved), moved, window)
 
     def advance(
         self, state: Nest, action: Nest, seed: tf.Tensor | None = None

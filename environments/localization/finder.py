@@ -68,7 +68,7 @@ class Finder:
         templates = self._perception.fitted["templates"].tolist()
         if templates and plain(query) not in templates:
             say(
-                f"{query!r} is none of the sentences that this run learned: {', '.join(templates)}."
+                f"{query!r} is none of the sentences that this run learned: {', '.join(map(repr, templates))}."
             )
         return {"sentence": self._perception.sentence_vectors([query])[0]}
 

@@ -56,10 +56,10 @@ class Perception:
                     f"{path} is missing or damaged. Restore it, or train a new run."
                 ) from None
 
-    def save(self) -> None:
-        """Writes what was fitted, whole or not at all."""
-        if self.settings.is_guided:
-            self.fitted |= {f"guide/{i}": part for i, part in enumerate(self.guide.get_weights())}
+    def save(self, **networks: Any) -> None:
+        """Writes what was fitted, and these networks' weights, whole or not at all."""
+        for name, network in networks.items():
+            self.fitted |= {f"{name}/{i}": part for i, part in enumerate(network.get_weights())}
         self.path.parent.mkdir(parents=True, exist_ok=True)
         partial = self.path.with_suffix(f".{os.getpid()}.npz")
         np.savez(partial, allow_pickle=False, **self.fitted)
@@ -191,19 +191,22 @@ class Perception:
             return np.zeros((len(sentences), 1), np.float32)
         return self.reduce_sentences(self.sentence_vectors(sentences)).numpy()
 
-    def new_guide(self, outputs: int) -> Any:
-        """An untrained network from this run's features and queries to maps of logits."""
-        guide = self._make_guide(outputs)
-        guide(tf.zeros([1, *self.fitted["map_shape"]]), tf.zeros([1, 1, self._width]))
-        return guide
+    def network(self, name: str, outputs: int) -> Any:
+        """A network from features and queries to maps of logits, with any weights saved for it."""
+        network = self._make_guide(outputs)
+        network(tf.zeros([1, *self.fitted["map_shape"]]), tf.zeros([1, 1, self._width]))
+        if self.has_saved(name):
+            network.set_weights([self.fitted[f"{name}/{i}"] for i in range(len(network.weights))])
+        return network
+
+    def has_saved(self, name: str) -> bool:
+        """Whether the run keeps a network of this name."""
+        return f"{name}/0" in self.fitted
 
     @functools.cached_property
     def guide(self) -> Any:
-        """The guide, with the run's weights if it has any yet."""
-        guide = self.new_guide(guidance.OUTPUTS)
-        if self.is_saved:
-            guide.set_weights([self.fitted[f"guide/{i}"] for i in range(len(guide.weights))])
-        return guide
+        """The network whose map the agent sees."""
+        return self.network("guide", guidance.OUTPUTS)
 
     def _tables(self, features: tf.Tensor, queries: tf.Tensor) -> tf.Tensor:
         """The summed-area tables that `BoxSearch` reads."""

@@ -36,12 +36,14 @@ def regression_loss(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
 
 
 def fit_regression(
-    perception: Perception, training: Searches, seed: int, say: Callable[[str], None]
+    perception: Perception, training: Callable[[], Searches], seed: int, say: Callable[[str], None]
 ) -> Callable[[Searches, np.ndarray], np.ndarray]:
-    """Trains the baseline. It maps searches, and indices [N] into them, to boxes [N, 4]."""
-    network = perception.new_guide(guidance.OUTPUTS + 4)
-    say("Training the baseline, direct box regression.")
-    training.teach(network, regression_loss, seed, say)
+    """The baseline, trained once for a run. It maps searches and indices [N] to boxes [N, 4]."""
+    network = perception.network("regression", guidance.OUTPUTS + 4)
+    if not perception.has_saved("regression"):
+        say("Training the baseline, direct box regression.")
+        training().teach(network, regression_loss, seed, say)
+        perception.save(regression=network)
 
     def answer(searches: Searches, indices: np.ndarray) -> np.ndarray:
         boxes = []

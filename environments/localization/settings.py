@@ -104,6 +104,13 @@ class SearchSettings(Settings):
     reward_scheme: str = _fixed(
         "gain", "What moves and triggers pay.", choices=("gain", "wu", "caicedo", "caicedo_iou")
     )
+    near_starts: float = _fixed(
+        0.0,
+        "Share of training episodes whose window starts near a target. Without them an agent may "
+        "give up the trigger before it ever gets close enough to use it.",
+        low=0,
+        high=1,
+    )
     search_steps: int = _fixed(50, "Steps after which an episode is cut.", low=1, high=10_000)
 
     @property
@@ -169,6 +176,7 @@ class TextSettings(SearchSettings):
     has_query: ClassVar[bool] = False
 
     scenes: int = 2000
+    augment_to: int = 7000
     stages: tuple[str, ...] = ("P3", "P4")
     search_steps: int = 200
     max_words: int = _fixed(

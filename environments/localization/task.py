@@ -28,7 +28,7 @@ from .searches import Searches
 from .splits import PhotoSource
 from .views import View, augment
 
-_BATCH = 512
+_BATCH = {"features": 512, "pixels": 16}
 
 
 class Localization(Task):
@@ -63,9 +63,10 @@ class Localization(Task):
         views = augment(photos, settings.augment_to if is_augmented else 0, settings.mirror)
         searches = Searches(views, perception, context.say, is_training=True)
         if not perception.is_saved:
-            if settings.is_guided:
-                searches.teach(perception.guide, guidance.guide_loss, context.seed, context.say)
-            perception.save()
+            guides = {"guide": perception.guide} if settings.is_guided else {}
+            for guide in guides.values():
+                searches.teach(guide, guidance.guide_loss, context.seed, context.say)
+            perception.save(**guides)
         return searches
 
     @functools.cached_property
@@ -114,9 +115,9 @@ class Localization(Task):
         indices: np.ndarray,
         asked: np.ndarray | None = None,
     ) -> list[Trace]:
-        traces = []
-        for start in range(0, len(indices), _BATCH):
-            batch = slice(start, start + _BATCH)
+        traces, size = [], _BATCH[self._settings.view]
+        for start in range(0, len(indices), size):
+            batch = slice(start, start + size)
             board = searches.board(indices[batch], asked=None if asked is None else asked[batch])
             inputs = policy, Board(*map(tf.constant, board))
             # Each batch size has its own trace, which a plain call would warn about.
@@ -125,7 +126,9 @@ class Localization(Task):
 
     @functools.cached_property
     def _regression(self) -> Any:
-        return fit_regression(self.perception, self.training, self._context.seed, self._context.say)
+        return fit_regression(
+            self.perception, lambda: self.training, self._context.seed, self._context.say
+        )
 
     def evaluate(
         self, policy: Policy, *, split: str | None, episodes: int | None

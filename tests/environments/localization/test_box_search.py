@@ -104,6 +104,18 @@ def test_random_moves_keep_the_window_and_the_observation_valid(action_set):
     assert batch_space(search.observation_space, 64).contains(seen)
 
 
+def test_near_starts_are_for_training_alone_and_skip_found_words():
+    settings, seed = TextSettings(near_starts=0.5), tf.constant([1, 2], tf.int64)
+    state = BoxSearch(settings, board(LEFT, RIGHT), is_training=True).start(seed, 2000)
+    window, found = state["window"].numpy(), state["found"].numpy()
+    is_near = (window != (0, 0, 1, 1)).any(1)
+    assert is_near[~found.all(1)].mean() == pytest.approx(0.5, abs=0.05)
+    assert not is_near[found.all(1)].any()
+    assert np.median(window[is_near & found[:, 0], 0]) == pytest.approx(RIGHT[0], abs=0.05)
+    plain = BoxSearch(settings, board(LEFT, RIGHT)).start(seed, 50)
+    assert (plain["window"].numpy() == (0, 0, 1, 1)).all()
+
+
 def test_a_new_page_truncates_the_running_episodes():
     page = tf.Variable(0)
     batch = GraphEnvironment("", BoxSearch(ExpressionSettings(), board(LEFT), page=page), 2)
