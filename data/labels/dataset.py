@@ -27,7 +27,7 @@ def _frame(record: Record, path: Path) -> tuple[Sequence[float], bool]:
     stored, upright = measure_photo(path)
     stated = record.size
     if stated == RELATIVE:
-        return stated, True
+        return RELATIVE, True
     if stated and min(stated) > 0:
         # The same shape at another size means that the photo was resized after labelling.
         for size, is_upright in ((upright, True), (stored, False)):
@@ -67,7 +67,7 @@ def _report(path: Path, kind: str, splits: Splits, used: set[Path]) -> str:
     }
     found = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     sizes = ", ".join(f"{name} {len(split):,}" for name, split in splits.items())
-    return f"Found {kind} labels in {path}: {found}. Splits: {sizes}."
+    return f"Found {kind} labels in {path}: {found}." + f" Splits: {sizes}." * (len(splits) > 1)
 
 
 def read_dataset(path: Path, images: Path | None, say: Callable[[str], None]) -> Splits:

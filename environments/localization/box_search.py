@@ -78,8 +78,8 @@ class BoxSearch(Dynamics):
             "window": spaces.Box(0, 1, (5,)),
             "clock": spaces.Box(0, 1, (1,)),
         }
-        keys = ["visual", "history", *settings.extras, *["query"] * settings.has_query]
-        self.observation_space = spaces.Dict({key: parts[key] for key in keys})
+        self._keys = ["visual", "history", *settings.extras, *["query"] * settings.has_query]
+        self.observation_space = spaces.Dict({key: parts[key] for key in self._keys})
 
     def begin(self, slots: tf.Tensor) -> Nest:
         """The states in which the searches in these slots [N] start."""
@@ -153,7 +153,7 @@ class BoxSearch(Dynamics):
             "window": tf.concat([window, geometry.area(window)[:, None]], 1),
             "clock": tf.minimum(state["age"] / _CLOCK_STEPS, 1.0)[:, None],
         }
-        return {key: parts[key] for key in self.observation_space.spaces}
+        return {key: parts[key] for key in self._keys}
 
     def _move(self, window: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         moved = window + tf.gather(self._moves, action) * geometry.sides(window)

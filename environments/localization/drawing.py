@@ -21,7 +21,7 @@ _HELD_FRAMES = 10
 @functools.cache
 def _font() -> Any:
     """Matplotlib's, which has more alphabets than Pillow's own."""
-    return ImageFont.truetype(files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf", 14)
+    return ImageFont.truetype(str(files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"), 14)
 
 
 def draw_boxes(image: Image.Image, boxes: Any, colour: str = _FOUND) -> Image.Image:

@@ -67,9 +67,8 @@ class Finder:
             raise UsageError('Say what to find, as in --query="the red circle".')
         templates = self._perception.fitted["templates"].tolist()
         if templates and plain(query) not in templates:
-            say(
-                f"{query!r} is none of the sentences that this run learned: {', '.join(map(repr, templates))}."
-            )
+            learned = ", ".join(map(repr, templates))
+            say(f"{query!r} is none of the sentences that this run learned: {learned}.")
         return {"sentence": self._perception.sentence_vectors([query])[0]}
 
     def predict(

@@ -37,7 +37,7 @@ class Pages:
     def search(self, slot: int) -> tuple[View, Search]:
         """What a slot holds now."""
         index, searches = self._indices(int(self.number), slot), self._searches
-        return searches.views[searches.view_of[index]], searches.items[index]
+        return searches.view(index), searches.items[index]
 
     def _read(self, number: int) -> Board:
         noise = np.random.default_rng([self._seed, number])

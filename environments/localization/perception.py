@@ -173,7 +173,7 @@ class Perception:
     def fit_sentences(self, sentences: Sequence[str]) -> None:
         """Chooses the directions to keep, from a sample of the training sentences."""
         chosen = np.random.default_rng(0).permutation(len(sentences))[:_FIT_SENTENCES]
-        vectors = self.sentence_vectors([sentences[index] for index in chosen])
+        vectors = self.sentence_vectors([sentences[int(index)] for index in chosen])
         self.fitted["sentence"] = principal_components(vectors, self.settings.query_size)
         self.fitted["sentence_width"] = np.array(vectors.shape[1])
         distinct = sorted(set(map(plain, sentences)))

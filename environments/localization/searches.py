@@ -60,6 +60,10 @@ class Searches:
     def __len__(self) -> int:
         return len(self.items)
 
+    def view(self, index: int) -> View:
+        """The picture that a search is on."""
+        return self.views[int(self.view_of[index])]
+
     def features(self, views: np.ndarray) -> np.ndarray:
         """The cached features, or else the pixels, of the views with these indices."""
         settings = self._perception.settings

@@ -157,7 +157,7 @@ class Localization(Task):
         # Neighbouring searches share a photo, so these are spread over the split.
         indices = indices[:: max(len(indices) // episodes, 1)][:episodes]
         for index, trace in zip(indices, self._traces(policy, searches, indices), strict=True):
-            photo = searches.views[searches.view_of[index]].photo
+            photo = searches.view(index).photo
             canvas = Canvas(photo.load(), searches.items[index])
             yield from canvas.replay(trace, action_names(self._settings))
 
