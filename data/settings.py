@@ -5,7 +5,7 @@ import json
 import math
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from .errors import UsageError, unknown
@@ -21,7 +21,7 @@ class Rules(NamedTuple):
     help: str
     low: float | None = None
     high: float | None = None
-    choices: tuple[str, ...] = ()
+    choices: Collection[str] = ()
     fixed: bool = False
     live: bool = False
     repeated: bool = False

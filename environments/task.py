@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..data.errors import UsageError
 from ..data.transition import Nest
 from .environment import Environment
 
@@ -78,13 +79,13 @@ class Task(abc.ABC):
         one. The result holds `summarize_episodes(...)` and the task's own scores.
         """
 
-    @abc.abstractmethod
     def frames(self, policy: Policy, *, split: str | None, episodes: int) -> Iterator[np.ndarray]:
         """The pictures of a video, as uint8 [height, width, 3] of one size."""
+        raise UsageError("This task has no pictures to film.")
 
-    @abc.abstractmethod
     def predict(self, policy: Policy, path: Path, **options: Any) -> Iterator[dict[str, Any]]:
         """A JSON-ready result for each input in a file or folder, given `predict`'s options."""
+        raise UsageError("This task predicts nothing from files. Use export.")
 
     def signatures(self, policy: Policy) -> dict[str, Any]:
         """Further signatures for the export, as concrete functions that return dicts."""

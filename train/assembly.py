@@ -4,6 +4,8 @@ import dataclasses
 from typing import Any
 
 import keras
+import numpy as np
+from gymnasium import spaces
 
 from ..agents.agent import Agent, Context
 from ..agents.frame_stack import FrameStack
@@ -48,15 +50,19 @@ def spaces_of(environment: Any) -> Spaces:
     )
 
 
+def _choices(leaf: Any) -> list:
+    counted = isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
+    return np.ravel([getattr(leaf, "n", None) or leaf.nvec, leaf.start]).tolist() if counted else []
+
+
 def check_spaces(saved: Spaces, found: Spaces, name: str) -> None:
     """Refuses an environment that the run's policy does not fit."""
     for kind in ("observation", "action"):
         old, new = getattr(saved, kind), getattr(found, kind)
         layouts = [
-            [(path, leaf.shape, getattr(leaf, "n", 0)) for path, leaf in leaves(own)]
-            for own in (old, new)
+            [(path, leaf.shape, _choices(leaf)) for path, leaf in leaves(own)] for own in (old, new)
         ]
-        if str(layouts[0]) != str(layouts[1]):
+        if layouts[0] != layouts[1]:
             raise UsageError(
                 f"The run was trained with the {kind} space {old}, but {name} has {new}."
             )

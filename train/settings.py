@@ -13,7 +13,7 @@ from ..data.settings import Settings, setting
 class RunSettings(Settings):
     """The run"""
 
-    agent: str = setting("ppo", "The algorithm.", choices=tuple(AGENTS), fixed=True)
+    agent: str = setting("ppo", "The algorithm.", choices=AGENTS.keys(), fixed=True)
     env: str = setting("", "A gymnasium id, module:Id or module:callable.", fixed=True, code=True)
     env_kwargs: dict = setting({}, "Arguments for the environment, as a JSON object.", fixed=True)
     wrapper: tuple[str, ...] = setting(

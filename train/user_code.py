@@ -23,7 +23,7 @@ def label(value: Any) -> Any:
         return value
     if isinstance(value, functools.partial):
         return label(value.func)
-    inner = getattr(value, "unwrapped", value)
+    inner = value if isinstance(value, type) else getattr(value, "unwrapped", value)
     if spec := getattr(inner, "__dict__", {}).get("spec"):
         return f"instance:{spec.id}"
     named = inner if hasattr(inner, "__qualname__") else type(inner)

@@ -1,0 +1,23 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.ready
+	$(BIN)/lockstep train --agent=ppo --env=CartPole-v1 --logdir=run
+	$(BIN)/lockstep evaluate --logdir=run
+	$(BIN)/lockstep export --logdir=run --output=policy
+
+test: $(VENV)/.ready
+	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
+
+lint: $(VENV)/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright --pythonpath $(BIN)/python
+
+$(VENV)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,23 @@
+"""Lockstep, with its default logging and checkpoints."""
+
+import sys
+import tempfile
+
+from clock import JOB, SOLVED, Clock
+
+from lockstep.train import Trainer
+
+settings = {name: value for name, value in JOB.items() if name not in ("name", "seconds", "solve")}
+clock = Clock()
+
+
+def hook(trainer, row):
+    if clock.tick(trainer.step):
+        trainer.stop()
+
+
+with tempfile.TemporaryDirectory() as logdir:
+    settings |= {"logdir": logdir, "preset": "none", "quiet": True}
+    if JOB.get("solve"):
+        sys.exit(not any(score["return_mean"] >= SOLVED for score in Trainer(**settings).scores()))
+    Trainer(hooks=[hook], eval_every=0, **settings).train()

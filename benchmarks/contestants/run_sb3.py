@@ -1,0 +1,55 @@
+"""Stable-Baselines3, or SBX, which has the same interface."""
+
+import importlib
+import os
+import sys
+
+import torch
+from clock import EPISODES, EVALUATE_EVERY, JOB, SOLVED, Clock
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+
+torch.set_num_threads(len(os.sched_getaffinity(0)))
+library = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[JOB["name"]])
+options = {"policy_kwargs": {"net_arch": JOB["hidden_sizes"]}, "seed": 0, "learning_rate": 1e-3}
+period = JOB["num_envs"] * JOB["unroll_length"]
+if JOB["agent"] == "ppo":
+    options |= {
+        "n_steps": JOB["unroll_length"],
+        "batch_size": period // JOB["num_minibatches"],
+        "n_epochs": JOB["num_epochs"],
+    }
+else:
+    options |= {
+        "batch_size": JOB["batch_size"],
+        "train_freq": JOB["update_interval"],
+        "learning_starts": JOB["warmup_steps"],
+    }
+    options |= {"buffer_size": 100_000}
+if JOB["agent"] == "dqn":
+    options["policy_kwargs"] = (
+        {"n_units": JOB["hidden_sizes"][0]} if JOB["name"] == "sbx" else options["policy_kwargs"]
+    )
+model = getattr(library, JOB["agent"].upper())(
+    "MlpPolicy", make_vec_env(JOB["env"], JOB["num_envs"]), **options
+)
+
+
+class Timer(BaseCallback):
+    clock = Clock(skip=2 + JOB.get("warmup_steps", 0) // period)
+
+    def _on_step(self):
+        # The first step of a period follows the last one's updates.
+        return (self.num_timesteps - JOB["num_envs"]) % period or not self.clock.tick(
+            self.num_timesteps
+        )
+
+
+if JOB.get("solve"):
+    for _ in range(JOB["steps"] // EVALUATE_EVERY):
+        model.learn(EVALUATE_EVERY, reset_num_timesteps=False)
+        if evaluate_policy(model, make_vec_env(JOB["env"], EPISODES), EPISODES)[0] >= SOLVED:
+            sys.exit()
+    sys.exit("not solved")
+model.learn(JOB["steps"], Timer())

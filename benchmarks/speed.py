@@ -1,0 +1,161 @@
+"""Measures Lockstep beside its peers, at equal networks and equal numbers of updates.
+
+python benchmarks/speed.py [--rows=graph,gymnasium,...] [--shapes=16x64/2/8] [--rounds=3]
+
+Each peer is installed from PyPI into its own virtual environment. A figure is the median of
+alternating runs, in steady steps a second. Each peer gets one core or all, whichever it runs faster on.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+HERE = Path(__file__).parent
+STABLE_BASELINES = ["torch==2.13.0", "stable-baselines3", "sbx-rl", "gymnasium[mujoco]"]
+TF_AGENTS = [
+    "tensorflow==2.22.*",
+    "numpy<2.6",
+    "tf-agents==0.18.0",
+    "tensorflow-probability==0.22.1",
+    "tf-keras",
+]
+# The virtual environment of each peer, and what it holds.
+PEERS = {
+    "rejax": ("rejax", ["rejax", "gymnax==0.0.9"]),
+    "sb3": ("sb3", STABLE_BASELINES),
+    "sbx": ("sb3", STABLE_BASELINES),
+    "tf_agents": ("tf_agents", TF_AGENTS),
+}
+SHAPES = "4x128/4/4,64x128/4/4,1x2048/32/10"
+
+
+def ppo(shape, env="CartPole-v1", **more):
+    """`shape` is environments x unroll / minibatches / epochs."""
+    numbers = map(int, shape.replace("x", "/").split("/"))
+    names = ("num_envs", "unroll_length", "num_minibatches", "num_epochs")
+    return {
+        "agent": "ppo",
+        "env": env,
+        "hidden_sizes": [64, 64],
+        **dict(zip(names, numbers, strict=True)),
+        **more,
+    }
+
+
+def cases(shapes):
+    """The row, the shape, the settings and the peers of each comparison."""
+    host, both = {"simulator": "gymnasium"}, ["sb3", "sbx"]
+    for shape in shapes:
+        yield "graph", shape, ppo(shape, steps=10**8), ["rejax"]
+    for shape in shapes:
+        yield "gymnasium", shape, ppo(shape, steps=10**7, **host), both
+    yield "halfcheetah", shapes[-1], ppo(shapes[-1], "HalfCheetah-v5", steps=10**6), both
+    replay = {
+        "num_envs": 1,
+        "unroll_length": 64,
+        "n_step": 1,
+        "optimizer": "adam",
+        "warmup_steps": 256,
+        **host,
+    }
+    dqn = {
+        "agent": "dqn",
+        "env": "CartPole-v1",
+        "hidden_sizes": [64, 64],
+        "batch_size": 64,
+        "update_interval": 4,
+    }
+    yield "dqn", "64-64, batch 64", dqn | replay | {"steps": 10**6}, both
+    sac = {
+        "agent": "sac",
+        "env": "Pendulum-v1",
+        "hidden_sizes": [256, 256],
+        "batch_size": 256,
+        "update_interval": 1,
+    }
+    yield "sac", "256-256, batch 256", sac | replay | {"steps": 20_000}, both
+    for shape in ("4x128/1/4", "64x128/1/4"):
+        yield "tf_agents", shape, ppo(shape, steps=10**8, driver="tf_agents"), ["tf_agents"]
+    yield "solve", "16x64/4/10", ppo("16x64/4/10", steps=102_400, solve=True), list(PEERS)
+
+
+def python_for(name, folder):
+    if name == "lockstep":
+        return sys.executable
+    place, packages = PEERS[name]
+    if not (folder / place / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder / place], check=True)
+        subprocess.run(
+            [folder / place / "bin" / "pip", "install", "--quiet", *packages], check=True
+        )
+        (folder / place / "ready").touch()
+    return folder / place / "bin" / "python"
+
+
+def measure(name, settings, arguments, one_core=False):
+    """Steps a second, or for `solve` one over the seconds from the command to a return of 475."""
+    script = HERE / "contestants" / f"run_{'sb3' if name == 'sbx' else name}.py"
+    job = json.dumps(settings | {"name": name, "seconds": arguments.seconds})
+    python, cores = (
+        python_for(name, arguments.peers),
+        sorted(os.sched_getaffinity(0))[: 1 if one_core else None],
+    )
+    start = time.perf_counter()
+    result = subprocess.run(
+        [python, script, job],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: os.sched_setaffinity(0, cores),
+    )
+    if result.returncode:
+        sys.exit(f"{name} failed on {job}:\n{result.stderr}")
+    return (
+        1 / (time.perf_counter() - start)
+        if settings.get("solve")
+        else float(result.stdout.split()[-1])
+    )
+
+
+def compare(settings, peers, arguments):
+    """The median figure of each contestant."""
+    figures, one_core = {name: [] for name in ("lockstep", *peers)}, {"lockstep": False}
+    for _ in range(arguments.rounds):
+        for name, own in figures.items():
+            choices = [one_core[name]] if name in one_core else [False, True]
+            figure, one_core[name] = max(
+                (measure(name, settings, arguments, choice), choice) for choice in choices
+            )
+            own.append(figure)
+    return {name: statistics.median(own) for name, own in figures.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", default="graph,gymnasium,halfcheetah,dqn,sac,tf_agents,solve")
+    parser.add_argument("--shapes", default=SHAPES)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=3, help="of steady training in each run")
+    parser.add_argument("--peers", type=Path, default=HERE / ".peers", help="where to install them")
+    arguments = parser.parse_args()
+    print("| Row | Shape | Lockstep | Peers | Over the fastest |\n|---|---|---|---|---|")
+    for row, shape, settings, peers in cases(arguments.shapes.split(",")):
+        if row in arguments.rows.split(","):
+            figures = compare(settings, peers, arguments)
+            shown = {
+                name: f"{1 / own:.1f} s" if row == "solve" else f"{own:,.0f}"
+                for name, own in figures.items()
+            }
+            ratio = figures["lockstep"] / max(figures[name] for name in peers)
+            others = ", ".join(f"{name} {shown[name]}" for name in peers)
+            print(
+                f"| {row} | {shape} | {shown['lockstep']} | {others} | {ratio:.2f}x |", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

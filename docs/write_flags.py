@@ -1,0 +1,71 @@
+"""Writes flags.md from the settings' declarations."""
+
+import importlib
+from pathlib import Path
+
+from lockstep.train.cli import COMMANDS
+from lockstep.train.command import flag_help, show_default
+from lockstep.train.config import settings_classes
+from lockstep.train.config_files import preset_settings, presets
+
+INTRODUCTION = """# Flags
+
+`write_flags.py` generates this page. A *fixed* setting cannot change when a run resumes, and a
+*live* one can be edited in `hyper.txt`. Turn a true flag off with `--noNAME`.
+"""
+
+
+def code(value):
+    return f"`{text}`" if (text := show_default(value)) else ""
+
+
+def defaults(name):
+    """The default of a flag of `train`, for each agent or task where they differ."""
+    owners = {}
+    for owner, kind in settings_classes():
+        if name in kind.declarations():
+            owners.setdefault(code(kind.declarations()[name].default), []).append(owner)
+    if len(owners) == 1:
+        return next(iter(owners))
+    return "; ".join(f"{value or 'none'} ({', '.join(names)})" for value, names in owners.items())
+
+
+def reference():
+    lines, shown = [INTRODUCTION], []
+    for name, summary in COMMANDS.items():
+        lines += [f"## {name}", "", summary, ""]
+        for heading, section in importlib.import_module(
+            f"lockstep.train.{name}"
+        ).COMMAND.sections.items():
+            if heading != "Flags" and name != "train":
+                shown = shown or list(section)
+                continue
+            lines += [f"### {heading}", ""] * (name == "train") + [
+                "| Flag | Default | Meaning |",
+                "|---|---|---|",
+            ]
+            for flag, own in section.items():
+                marks = " *Fixed.*" * own.rules.fixed + " *Live.*" * own.rules.live
+                default = defaults(flag) if name == "train" else code(own.default)
+                lines.append(
+                    f"| `--{flag}` | {default} | {flag_help(own).replace('|', '&#124;')}{marks} |"
+                )
+            lines.append("")
+    flags = ", ".join(f"`--{flag}`" for flag in shown)
+    lines += [
+        "## In place of a run's own settings",
+        "",
+        f"The commands that load a policy also take {flags}.",
+        "",
+    ]
+    lines += ["## Presets", "", "| Preset | Applies unasked to | Settings |", "|---|---|---|"]
+    for name, table in presets().items():
+        settings = " ".join(
+            f"{key}={show_default(value)}" for key, value in preset_settings(name).items()
+        )
+        lines.append(f"| `{name}` | {code(table.get('envs'))} | `{settings}` |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("flags.md").write_text(reference())

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from gymnasium import spaces
+
+from lockstep.networks import Normalizer, ObservationEncoder, conv
+
+
+@pytest.mark.parametrize(
+    ("space", "kind", "shape"),
+    [
+        (spaces.Box(0, 10, (7, 7), np.uint8), "one_hot", (7, 7, 11)),
+        (spaces.Box(0, 255, (3, 40, 48), np.uint8), "image", (40, 48, 3)),
+        (spaces.Box(0, 255, (40, 48), np.uint8), "image", (40, 48, 1)),
+        (spaces.Box(0, 1, (40, 48, 3)), "image", (40, 48, 3)),
+        (spaces.Box(-1, 1, (10, 14, 2)), "image", (10, 14, 2)),
+        (spaces.Box(-1, 1, (5, 3)), "vector", (5, 3)),
+        (spaces.Discrete(5, start=10), "one_hot", (5,)),
+    ],
+    ids=str,
+)
+def test_the_encoder_suits_the_space(space, kind, shape):
+    encoder = ObservationEncoder(space)
+    encoded = encoder(np.array([space.sample()]))
+    assert (encoder.kinds, encoded.shape[1:], encoded.dtype) == ({"": kind}, shape, tf.float32)
+    assert np.abs(encoded).max() <= 1.001
+
+
+def test_one_part_of_an_observation_can_get_another_encoder():
+    space = spaces.Dict(
+        {"grid": spaces.Box(0, 10, (9, 9), np.uint8), "speed": spaces.Box(0, 1, (2,))}
+    )
+    assert ObservationEncoder(space, {"grid": "image"}).kinds == {
+        "grid": "image",
+        "speed": "vector",
+    }
+    with pytest.raises(ValueError, match="gird, but the observation has grid, speed"):
+        ObservationEncoder(space, {"gird": "image"})
+
+
+def test_conv_refuses_a_vector():
+    with pytest.raises(ValueError, match="height, width, channels"):
+        conv(spaces.Box(0, 1, (4,)))
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1, 1e4])
+def test_streaming_statistics_equal_those_of_all_rows(scale):
+    rows = (scale * np.random.default_rng(0).normal(100, [1, 3], (500, 2))).astype("float32")
+    normalizer = Normalizer((2,))
+    for batch in np.split(rows, [1, 30, 31, 400]):
+        normalizer.update(tf.constant(batch))
+    np.testing.assert_allclose(
+        normalizer.standardize(rows), (rows - rows.mean(0)) / rows.std(0), atol=2e-3
+    )

@@ -1,0 +1,83 @@
+import contextlib
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lockstep.data import UsageError
+from lockstep.train.config import all_declarations, resolve
+from lockstep.train.config_files import preset_settings, presets
+from lockstep.train.settings import LaunchSettings
+
+CARTPOLE = {"env": "CartPole-v1"}
+
+
+def test_flags_beat_the_file_which_beats_presets_which_beat_defaults(tmp_path):
+    (tmp_path / "c.toml").write_text("num_epochs = 3\ndiscount = 0.5\n")
+    config = resolve(
+        CARTPOLE | {"discount": "0.25"},
+        LaunchSettings(config=tmp_path / "c.toml", preset="batchppo"),
+    )
+    assert config.presets == ("ppo-cartpole", "batchppo")
+    assert (config.agent.discount, config.agent.num_epochs, config.agent.num_envs) == (0.25, 3, 30)
+    assert config.agent.steps == preset_settings("ppo-cartpole")["steps"]
+    assert resolve(CARTPOLE, LaunchSettings(preset="none")).presets == ()
+
+
+@pytest.mark.parametrize("name", presets())
+def test_every_preset_holds_only_valid_settings(name):
+    settings = preset_settings(name)
+    assert settings.keys() <= all_declarations().keys()
+    for key, value in settings.items():
+        all_declarations()[key].parse(value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text", ['\r\n{"Learning-Rate": 0.5}\r\n\r\n', "# é\r\n\r\nLEARNING_RATE = 0.5"]
+)
+def test_a_config_file_reads_however_it_was_saved(tmp_path, text, encoding):
+    (tmp_path / "c.txt").write_bytes(text.encode(encoding))
+    assert resolve(CARTPOLE, LaunchSettings(config=tmp_path / "c.txt")).agent.learning_rate == 0.5
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"agent": "pop"}, r"Did you mean ppo\?"),
+        ({"learning_rat": 1}, r"Did you mean learning_rate\?"),
+        ({"batch_size": 4}, "does not apply to ppo .* dqn, sac"),
+        ({"num_minibatches": 5}, "cannot split 1024 steps .* Try 2 or 4|Try 4 or 8"),
+        ({"discount": 2}, "the most is 1"),
+        ({"steps": "many"}, "not a whole number"),
+        ({"env_kwargs": "{g: 1}"}, "not a JSON object"),
+    ],
+)
+def test_a_mistake_gets_its_value_and_a_way_out(settings, message):
+    with pytest.raises(UsageError, match=message):
+        resolve(CARTPOLE | settings)
+
+
+def test_a_file_cannot_import_a_module(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "trap.py").write_text("raise SystemExit('imported')")
+    for name in ("env", "network", "wrapper"):
+        (tmp_path / "c.json").write_text(json.dumps(CARTPOLE | {name: "trap:anything"}))
+        with pytest.raises(UsageError, match=f"pass --{name}=trap:anything"):
+            resolve({}, LaunchSettings(config=tmp_path / "c.json")).load(name)
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda own: st.lists(own, max_size=3),
+    max_leaves=4,
+)
+
+
+@given(VALUES)
+def test_any_value_for_any_setting_is_refused_by_name_or_survives_saving(value):
+    for declaration in all_declarations().values():
+        with contextlib.suppress(UsageError):
+            parsed = declaration.parse(value)
+            assert declaration.parse(json.loads(json.dumps(parsed, allow_nan=False))) == parsed

@@ -1,0 +1,162 @@
+import functools
+import importlib.util
+import threading
+
+import numpy as np
+import probes
+import pytest
+
+from lockstep.data import UsageError
+from lockstep.train import drivers
+from lockstep.train.checkpoints import Checkpoints
+from lockstep.train.episode_log import EpisodeLog
+from lockstep.train.metric_rows import read_rows
+
+
+def test_a_seed_gives_the_same_weights_in_process_and_with_workers(fit):
+    here, workers, other = (
+        probes.weights(fit(agent="a3c", **own).agent)
+        for own in (
+            {"simulator": "gymnasium"},
+            {"simulator": "processes"},
+            {"simulator": "gymnasium", "seed": 1},
+        )
+    )
+    probes.assert_same(here, workers)
+    assert not np.array_equal(here["normalizer/mean"], other["normalizer/mean"])
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("tf_agents"), reason="TF-Agents is not installed")
+@pytest.mark.parametrize(
+    "settings",
+    [{"recurrent_size": 4}, {"agent": "sac", "env": "Pendulum-v1", "max_episode_steps": 9}],
+    ids=str,
+)
+def test_both_drivers_learn_the_same_weights(fit, settings):
+    ours, stock = (
+        probes.weights(fit(driver=driver, **settings).agent) for driver in ("batched", "tf_agents")
+    )
+    for name in ours:
+        np.testing.assert_allclose(ours[name], stock[name], atol=1e-4, err_msg=name)
+
+
+def test_a3c_acts_while_it_learns_and_lags_one_unroll_on_either_path(fit, monkeypatch):
+    fused = fit(agent="a3c", log_every=256, steps=640)
+    assert read_rows(fused.folder.metrics)[-1]["agent/policy_lag"] == 1
+    learners, learn = set(), drivers.StepwiseDriver._learn_from
+    monkeypatch.setattr(
+        drivers.StepwiseDriver,
+        "_learn_from",
+        lambda *own: learners.add(threading.current_thread()) or learn(*own),
+    )
+    threaded, synchronous = (
+        fit(agent="a3c", acting_device="cpu", log_every=256, steps=640),
+        fit(agent="a2c", steps=640),
+    )
+    assert learners and threading.current_thread() not in learners
+    kernels = [
+        probes.weights(run.agent)["policy/head/kernel"] for run in (fused, threaded, synchronous)
+    ]
+    np.testing.assert_allclose(kernels[0], kernels[1], atol=1e-6)
+    assert np.abs(kernels[0] - kernels[2]).max() > 1e-5
+
+
+def test_scores_hooks_and_schedules_with_one_compilation(trainer, monkeypatch):
+    traces, iterate = [], drivers.FusedDriver._iterate
+    monkeypatch.setattr(
+        drivers.FusedDriver, "_iterate", lambda *own: traces.append(1) or iterate(*own)
+    )
+
+    def hook(own, row):
+        row["mine"] = 2.0 * own.step
+        if own.step >= 900:
+            own.stop()
+
+    own = trainer(steps=1280, eval_every=320, log_every=100, eval_episodes=2, hooks=[hook])
+    assert [(score["step"], score["episodes"]) for score in own.scores()] == [
+        (320, 2),
+        (640, 2),
+        (960, 2),
+    ]
+    rows = read_rows(own._session.folder.metrics)
+    assert [row["mine"] for row in rows] == [2 * row["step"] for row in rows]
+    np.testing.assert_allclose(
+        [row["agent/learning_rate"] for row in rows],
+        [1e-3 * (1 - row["step"] / 1280) for row in rows],
+        rtol=1e-4,
+    )
+    assert len(traces) == 1
+
+
+@pytest.mark.parametrize(("fault", "agent"), [("reward", "ppo"), ("observation", "dqn")])
+def test_a_nan_stops_the_run_and_spares_the_last_good_checkpoint(fit, tmp_path, fault, agent):
+    with pytest.raises(
+        UsageError,
+        match=rf"Environment 1 of probes:Faulty gave a NaN or infinite {fault} at its step 100\.",
+    ):
+        fit(
+            agent=agent,
+            env=functools.partial(probes.Faulty, fault=fault, at=100),
+            steps=1000,
+            checkpoint_every=64,
+            logdir=tmp_path / "run",
+        )
+    last = Checkpoints(tmp_path / "run" / "checkpoints").newest_first()[0]
+    assert last.step == 384
+    assert all(np.isfinite(value).all() for value in last.read(last.shapes()).values())
+
+
+def test_evaluation_plays_exactly_its_episodes_with_no_bias_and_stops_at_a_cap(fit, capsys):
+    from lockstep.train import Run
+
+    run = fit(env=lambda: probes.Counter(10, 7.0), agent="a2c", reward_clip=1)
+    assert {row.get("train/return_mean") for row in read_rows(run.folder.metrics)} == {70}
+    scores = Run(run.folder.path, env=probes.ShortOrLong).evaluate(401)
+    assert (scores["episodes"], scores["length_mean"]) == (401, pytest.approx(50, abs=7))
+    scores = Run(run.folder.path, env=lambda: probes.Counter(length=0), eval_max_steps=30).evaluate(
+        40
+    )
+    assert (scores["episodes"], scores["length_mean"], scores["episodes_cut"]) == (40, 30, 40)
+    assert "cap of 30 steps" in capsys.readouterr().err
+
+
+def test_the_episode_log_matches_a_plain_loop():
+    random = np.random.default_rng(0)
+    rewards, done = random.normal(size=(60, 3)), random.random((60, 3)) < 0.15
+    log, expected = EpisodeLog(type("Batch", (), {"num_envs": 3})), []
+    for start, end in ((0, 1), (1, 25), (25, 26), (26, 60)):
+        log.add(rewards[start:end], done[start:end].astype(float), start)
+    for env in range(3):
+        episodes = np.split(rewards[:, env], np.flatnonzero(done[:, env]) + 1)[:-1]
+        expected += [(own.sum(), len(own)) for own in episodes]
+    np.testing.assert_allclose(sorted(zip(*log.take(), strict=True)), sorted(expected))
+
+
+def test_edits_to_hyper_txt_apply_are_logged_and_survive_a_resume(fit, tmp_path, capsys):
+    edits = {
+        64: "learning_rat: 1\nentropy_beta: lots\n\ufeff",
+        128: "\ufeffLearning_Rate = 0\r\n\r\n",
+        320: "learning_rate: 0.0",
+    }
+    kernels = {}
+
+    def edit(own, row):
+        kernels[own.step] = probes.weights(own.agent)["policy/head/kernel"]
+        if own.step in edits:
+            (tmp_path / "run" / "hyper.txt").write_text(edits[own.step] + "\n" * (own.step == 64))
+
+    fit(agent="a2c", logdir=tmp_path / "run", hooks=[edit])
+    output = capsys.readouterr()
+    assert "Did you mean learning_rate?" in output.err
+    assert "'lots' is not a number" in output.err
+    assert "changed learning_rate from 0.001 to 0" in output.out
+    run = fit(agent="a2c", logdir=tmp_path / "run", hooks=[edit], steps=320)
+    assert [row["settings/learning_rate"] for row in read_rows(run.folder.metrics)] == [
+        0.001,
+        0.001,
+        0,
+        0,
+        0,
+    ]
+    assert not np.array_equal(kernels[64], kernels[128])
+    np.testing.assert_array_equal(kernels[128], kernels[320])
