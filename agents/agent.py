@@ -87,15 +87,15 @@ class Agent(abc.ABC, Generic[SettingsType]):
 
     @abc.abstractmethod
     def draw_noise(self, seed: tf.Tensor, count: int, step: tf.Tensor) -> Nest:
-        """The randomness for `count` actions at about this `step` of the run; leaves are [count, ...]."""
+        """The randomness for `count` actions near this `step` of the run, as leaves [count, ...]."""
 
     @abc.abstractmethod
     def act(self, observation: Nest, state: Nest, noise: Nest) -> tuple[Nest, Nest, Nest]:
-        """An exploring action inside the action space, the extras for `learn`, and the next state."""
+        """An exploring action in the action space, the extras for `learn`, and the next state."""
 
     @abc.abstractmethod
     def best_action(self, observation: Nest, state: Nest) -> tuple[Nest, Nest]:
-        """The action to evaluate and export, and the next state. Pure TensorFlow, any batch size."""
+        """The action to evaluate and export, and the next state. Pure TensorFlow, any batch."""
 
     def describe(self, observation: Nest, state: Nest) -> dict[str, tf.Tensor]:
         """Why the policy acts as it does, such as `probabilities`. Exported and drawn in videos."""
@@ -125,10 +125,10 @@ class Agent(abc.ABC, Generic[SettingsType]):
         rest = {"step": self.step, "random": self.random, **self.training_state()}
         return named_variables({"": self.model_variables(), **rest})
 
-    def on_initialized(self) -> None:  # noqa: B027
+    def on_initialized(self) -> None:
         """Called once weights were loaded from other runs, to update copies such as targets."""
 
-    def abandon_episodes(self) -> None:  # noqa: B027
+    def abandon_episodes(self) -> None:
         """Called when every environment was reset in mid-episode, as on resuming a host one."""
 
     def observe(self, observation: Nest, networks: Iterable[Network]) -> None:

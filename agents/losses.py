@@ -32,7 +32,7 @@ def kl_policy_loss(
     cutoff: float,
     cutoff_weight: float,
 ) -> tf.Tensor:
-    """BatchPPO's loss (Hafner et al. 2017): a KL penalty, and a steep one on mean KL past `cutoff`."""
+    """BatchPPO's loss (Hafner et al. 2017): a KL penalty, steep once mean KL is past `cutoff`."""
     ratio = tf.exp(log_prob - _like(old_log_prob, log_prob))
     excess = tf.nn.relu(tf.reduce_mean(kl) - cutoff)
     penalty = beta * tf.ensure_shape(kl, log_prob.shape) + cutoff_weight * tf.square(excess)

@@ -21,7 +21,7 @@ class Optimizer:
     """Trains a fixed list of weights.
 
     Attributes:
-        gradient: The last gradient, flat and before clipping. It is for histograms and is not saved.
+        gradient: The last gradient, flat and before clipping. It is only for histograms.
     """
 
     def __init__(

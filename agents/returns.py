@@ -62,7 +62,7 @@ def n_step_target(
     *,
     discount: float,
 ) -> tf.Tensor:
-    """`sum_k discount^k rewards[k] + discount^steps next_value`. `rewards` is [N, n], the rest [N]."""
+    """`sum_k discount^k rewards[k] + discount^steps next_value`. `rewards` is [N, n]."""
     powers = tf.constant([discount**k for k in range(rewards.shape[1] + 1)])
     future = tf.where(terminated, 0.0, tf.ensure_shape(next_value, steps.shape))
     return tf.reduce_sum(rewards * powers[:-1], 1) + tf.gather(powers, steps) * future

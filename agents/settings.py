@@ -30,7 +30,8 @@ class AgentSettings(Settings):
     )
     encoder: tuple[str, ...] = setting(
         (),
-        "Replaces the chosen encoder: vector, image or one_hot, or KEY:ENCODER for a part of the observation.",
+        "Replaces the chosen encoder: vector, image or one_hot, "
+        "or KEY:ENCODER for a part of the observation.",
         fixed=True,
     )
     observation_scaling: str = setting(
@@ -58,7 +59,8 @@ class AgentSettings(Settings):
     max_gradient_norm: float = setting(0.5, "Limit on the gradient's norm; 0 for none.", low=0)
     gradient_norm: str = setting(
         "global",
-        "What max_gradient_norm limits: the norm of all gradients together, or each variable's norm divided by its size.",
+        "What max_gradient_norm limits: the norm of all gradients together, "
+        "or each variable's norm divided by its size.",
         choices=("global", "average"),
     )
 
@@ -71,7 +73,8 @@ class AgentSettings(Settings):
         super().__post_init__()
         if self.unroll_steps > MAX_UNROLL_STEPS:
             raise UsageError(
-                f"num_envs x unroll_length is {self.unroll_steps:,}: the most is {MAX_UNROLL_STEPS:,}."
+                f"num_envs x unroll_length is {self.unroll_steps:,}: "
+                f"the most is {MAX_UNROLL_STEPS:,}."
             )
 
 
@@ -175,7 +178,8 @@ class ReinforceSettings(PolicyGradientSettings):
     entropy_beta: float = 0.01
     episode_capacity: int | None = setting(
         None,
-        "Steps of an unfinished episode kept for each environment. By default the environment's step limit, or 1,000.",
+        "Steps of an unfinished episode kept for each environment. "
+        "By default the environment's step limit, or 1,000.",
         low=1,
         high=10**6,
         fixed=True,

@@ -3,7 +3,7 @@
 python benchmarks/speed.py [--rows=graph,gymnasium,...] [--shapes=16x64/2/8] [--rounds=3]
 
 Each peer is installed from PyPI into its own virtual environment. A figure is the median of
-alternating runs, in steady steps a second. Each peer gets one core or all, whichever it runs faster on.
+alternating runs, in steady steps a second. Each peer gets one core or all, whichever is faster.
 """
 
 import argparse

@@ -54,7 +54,7 @@ def scan(
 
 
 def average_over(count: int | tf.Tensor, body: Callable[[tf.Tensor], Metrics]) -> Metrics:
-    """Runs `body(index)` `count` times and averages the scalars that it returns (0 if never run)."""
+    """Runs `body(index)` `count` times and averages its scalars (0 if never run)."""
     names: list[str] = []
 
     def step(index: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

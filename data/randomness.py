@@ -70,8 +70,9 @@ def _shape(shape: Sequence[int]) -> tf.Tensor:
 def permutations(seed: tf.Tensor, rows: int, size: int) -> tf.Tensor:
     """[rows, size]: each row is 0..size-1 in random order.
 
-    This is the swap-or-not shuffle (Hoang et al. 2012), which XLA runs many times faster than a sort.
-    Each round pairs every index with its mirror image about a pivot, and swaps a random half of the pairs.
+    This is the swap-or-not shuffle (Hoang et al. 2012), which XLA runs many times faster than a
+    sort. Each round pairs every index with its mirror image about a pivot, and swaps a random half
+    of the pairs.
     """
     rounds = 2 * size.bit_length() + 8
     pivots, salts = tf.unstack(integers(seed, [2, rounds, rows, 1], tf.int32.max))

@@ -139,7 +139,7 @@ class Replay:
         self._move_cursor(end[-1], ~unroll.done[-1])
 
     def cut_episodes(self) -> None:
-        """Ends every unfinished episode as truncated, since the next unroll will not continue it."""
+        """Truncates every unfinished episode, since the next unroll will not continue it."""
         running = tf.gather(
             self._slots["follows"], self._slot(tf.range(self._num_envs), self._cursor)
         )

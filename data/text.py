@@ -8,7 +8,7 @@ from .errors import UsageError
 
 
 def read_text(path: Path, *, max_bytes: int) -> str:
-    """The file's text with plain newlines, whether it was saved as UTF-8, UTF-16 or Windows-1252."""
+    """The file's text with plain newlines, whether saved as UTF-8, UTF-16 or Windows-1252."""
     try:
         with path.open("rb") as file:
             content = file.read(max_bytes + 1)

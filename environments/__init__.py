@@ -1,4 +1,4 @@
-"""Batched environments, adapters, wrappers and tasks. Importing this registers ours with gymnasium."""
+"""Batched environments, adapters, wrappers and tasks. Importing registers ours with gymnasium."""
 
 import lazy_loader
 

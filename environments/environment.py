@@ -41,7 +41,7 @@ class Environment(abc.ABC):
 
     @abc.abstractmethod
     def reset(self, seed: int) -> Nest:
-        """Starts new episodes, which differ between environments, and returns their observations."""
+        """Starts a different episode in each environment, and returns their observations."""
 
     @abc.abstractmethod
     def step(self, action: Nest) -> Step:

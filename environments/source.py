@@ -100,7 +100,8 @@ class EnvironmentSource:
         if isinstance(first, VectorEnv):
             if wrappers or max_episode_steps or timing:
                 raise UsageError(
-                    "Wrappers, step limits and latency apply to single environments, not to a vector one."
+                    "Wrappers, step limits and latency apply to single environments, "
+                    "not to a vector one."
                 )
             self.fixed_size = first.num_envs
             self.observation_space, self.action_space = (
@@ -186,7 +187,8 @@ class EnvironmentSource:
         if environment is None:
             if simulator == "graph":
                 raise UsageError(
-                    f"{self.name} has no graph twin with these arguments and wrappers. Use --simulator=auto."
+                    f"{self.name} has no graph twin with these arguments and wrappers. "
+                    "Use --simulator=auto."
                 )
             environment = self._host(
                 num_envs, simulator, min(workers or available_cores(), num_envs), steps

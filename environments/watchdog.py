@@ -8,7 +8,7 @@ _CHECKS_PER_TIMEOUT = 10
 
 
 class Watchdog:
-    """Raises `TimeoutError` in the main thread once `task` has stayed the same, and not None, too long.
+    """Raises `TimeoutError` in the main thread once one `task`, not None, lasts too long.
 
     The watched code only assigns `task`, which costs nothing next to a timer for every step.
     """

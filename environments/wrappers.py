@@ -36,7 +36,7 @@ def _choice_counts(space: spaces.Space) -> list[int] | None:
 
 
 def mask_source(env: gymnasium.Env) -> str | None:
-    """Where the environment says which actions are legal: "observation", "method", "info" or None."""
+    """Where the environment keeps its mask: "observation", "method", "info" or None."""
     if _choice_counts(env.action_space) is None:
         return None
     if isinstance(env.observation_space, spaces.Dict) and MASK_KEY in env.observation_space.spaces:
@@ -47,7 +47,7 @@ def mask_source(env: gymnasium.Env) -> str | None:
 
 
 class ActionMask(gymnasium.Wrapper):
-    """Puts the mask in the observation, under `action_mask`, and checks that it allows something."""
+    """Puts the mask in the observation's `action_mask`, and checks that it allows something."""
 
     def __init__(self, env: gymnasium.Env, source: str) -> None:
         super().__init__(env)

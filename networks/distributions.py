@@ -90,7 +90,7 @@ class Product(NamedTuple):
 
 
 def squash(gaussian: Gaussian, normal: tf.Tensor, bounded: Any) -> tuple[tf.Tensor, tf.Tensor]:
-    """A sample with tanh on its `bounded` axes, and its log density (Haarnoja et al. 2018, eq. 21)."""
+    """A sample with tanh on `bounded` axes, and its log density (Haarnoja 2018, eq. 21)."""
     sample = gaussian.sample(normal)
     log_slope = 2 * (math.log(2) - sample - tf.nn.softplus(-2 * sample))
     log_prob = gaussian.log_prob(sample) - tf.reduce_sum(tf.where(bounded, log_slope, 0.0), -1)

@@ -34,7 +34,7 @@ class ThreeKinds(gymnasium.Env):
 
 
 class DelayedChoice(gymnasium.Env):
-    """Observation 10, 11 or 12 asks for action -1, 0 or 1. The verdict, 13 or 14, pays a step later."""
+    """Observation 10, 11 or 12 asks for action -1, 0 or 1. The verdict, 13 or 14, pays later."""
 
     observation_space = spaces.Discrete(5, start=10)
     action_space = spaces.Discrete(3, start=-1)
@@ -104,7 +104,7 @@ class Bandit(gymnasium.Env):
 
 
 class FarFromUnitScale(gymnasium.Env):
-    """Pays 1,000 for saying whether a number near 1,000 is above it. The other input is tiny noise."""
+    """Pays 1,000 for saying whether a number near 1,000 is above it. The other input is noise."""
 
     observation_space = spaces.Box(-np.inf, np.inf, (2,))
     action_space = spaces.Discrete(2)

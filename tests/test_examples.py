@@ -36,7 +36,10 @@ def test_the_first_command_trains_a_policy_that_runs_without_lockstep(lockstep, 
     result = lockstep("train", "--agent=ppo", "--env=CartPole-v1", "--logdir=run")
     assert ("preset ppo-cartpole" in result.stdout, result.stderr) == (True, "")
     assert lockstep("export", "--logdir=run", "--output=policy").stderr == ""
-    client = "import runpy, sys; sys.modules['lockstep'] = None; runpy.run_path('client.py', run_name='__main__')"
+    client = (
+        "import runpy, sys; sys.modules['lockstep'] = None; "
+        "runpy.run_path('client.py', run_name='__main__')"
+    )
     assert last_number(python("-c", client, "policy", "CartPole-v1", "10")) >= 475
 
 

@@ -1,6 +1,6 @@
 """Calling a policy from Python with little overhead.
 
-For a small network, calling TensorFlow costs far more than the arithmetic. The same traced function,
+For a small network, a TensorFlow call costs more than the arithmetic. The same traced function,
 converted to TFLite with its weights as inputs, is called in a few microseconds.
 """
 
@@ -153,7 +153,7 @@ class _LiteActor:
 
 
 def make_actor(function: PureFunction, device: str | None = None) -> Actor:
-    """The fastest way to call `function`. The choice depends on sizes alone, so runs repeat exactly."""
+    """The fastest way to call `function`. Sizes alone decide, so that runs repeat exactly."""
     rows = tf.nest.flatten(function.inputs)[0].shape[0]
     work = rows * sum(
         math.prod(own.shape) * (_USES_OF_A_KERNEL if len(own.shape) > 2 else 1)

@@ -82,14 +82,14 @@ def _group(folders: Sequence[RunFolder]) -> dict[str, list[RunFolder]]:
 
 
 def mean_and_range(curves: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
-    """The steps of all curves [point, 2], and at each the mean, least and most of those that span it."""
+    """The steps of curves [point, 2], and at each the mean, least and most of those there."""
     steps = np.unique(np.concatenate([curve[:, 0] for curve in curves]))
     table = np.array([np.interp(steps, *curve.T, left=np.nan, right=np.nan) for curve in curves])
     return steps, np.nanmean(table, 0), np.nanmin(table, 0), np.nanmax(table, 0)
 
 
 def plot_curves(logdirs: Any, output: str | os.PathLike, metrics: Sequence[str] = ()) -> Path:
-    """Draws the runs' metrics. Runs that differ only in seed give a mean, and a band for their range."""
+    """Draws the runs' metrics. Runs that differ only in seed give a mean and a band."""
     path = check_name(Path(output).expanduser())
     groups = _group(
         [

@@ -1,4 +1,4 @@
-"""Checkpoints: folders of named tensors that appear whole or not at all, and are checked on load."""
+"""Checkpoints: folders of tensors that appear whole or not at all, and are checked on load."""
 
 import json
 import os
@@ -93,7 +93,7 @@ def _flush(path: Path) -> None:
 
 
 class Checkpoints:
-    """A run's checkpoints: `12000` to resume from, and `best-8000` with the learned weights alone."""
+    """A run's checkpoints: `12000` to resume from, and `best-8000` with weights alone."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -125,7 +125,8 @@ class Checkpoints:
         if not found:
             steps = ", ".join(map(str, sorted({own.step for own in recent + best})))
             raise UsageError(
-                f"{self.path.parent} has no checkpoint {which!r}. Choose best, last or one of: {steps}."
+                f"{self.path.parent} has no checkpoint {which!r}. Choose best, last or one of: "
+                f"{steps}."
             )
         return found
 

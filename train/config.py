@@ -37,7 +37,7 @@ def all_declarations() -> dict[str, Declaration]:
 
 
 def replaceable_settings() -> dict[str, Declaration]:
-    """The settings that the commands which open a run take too: code, files and the environment's."""
+    """The settings that commands which open a run take too: code, files and the environment's."""
     return {
         name: own
         for name, own in all_declarations().items()
@@ -120,7 +120,7 @@ def resolve(
     launch: LaunchSettings | None = None,
     saved: Mapping[str, Any] | None = None,
 ) -> Config:
-    """Joins defaults < automatic presets or the `saved` config < named presets < the file < `given`."""
+    """Joins defaults < automatic presets or `saved` < named presets < the file < `given`."""
     launch, declarations = launch or LaunchSettings(), all_declarations()
     code = {
         name: value

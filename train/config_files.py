@@ -15,7 +15,7 @@ MAX_CONFIG_BYTES = 2**20
 
 @functools.cache
 def presets() -> dict[str, dict[str, Any]]:
-    """Every preset by name. Besides settings, one may list the `envs` that it applies to unasked."""
+    """Every preset by name. One may list the `envs` that it applies to unasked."""
     files = sorted((Path(__file__).parent / "presets").glob("*.toml"))
     return {
         name: table

@@ -62,7 +62,8 @@ class Cluster(Team):
 
     def _give_up(self) -> None:
         note(
-            f"Error: Not all {self.size} workers in TF_CONFIG started within worker_timeout={self._timeout:g} seconds."
+            f"Error: Not all {self.size} workers in TF_CONFIG started within "
+            f"worker_timeout={self._timeout:g} seconds."
         )
         os._exit(1)
 
@@ -109,7 +110,8 @@ class Cluster(Team):
             names = [name for name in chief | other if chief.get(name) != other.get(name)]
             if names:
                 pairs = [
-                    f"{name} is {chief.get(name)} on the chief and {other.get(name)} on worker {rank}"
+                    f"{name} is {chief.get(name)} on the chief and {other.get(name)} on worker "
+                    f"{rank}"
                     for name in names[:5]
                 ]
                 raise UsageError(f"The workers' settings differ: {'; '.join(pairs)}.")

@@ -15,7 +15,8 @@ from ..environments.host import EnvironmentFailure
 def mark_steps(unroll: Transition) -> tf.Tensor:
     """One number for each step [time, env]: 1 if its episode ended, else 0.
 
-    A value that is not finite gives -1 for the reward, -2 for the observation's first leaf, and so on.
+    A value that is not finite gives -1 for the reward, -2 for the observation's first leaf,
+    and so on.
     XLA drops assertions, so they travel with the results.
     """
 

@@ -36,7 +36,7 @@ class Sampling:
 
 
 class Move(NamedTuple):
-    """One step of a batch. Its arrays are valid until the next. `counted` marks the rows in play."""
+    """One step of a batch, valid until the next. `counted` marks the rows in play."""
 
     observation: Nest
     state: Nest
@@ -74,7 +74,7 @@ class Player:
     def moves(
         self, episodes: int, seed: int, before_step: Callable[[], None] | None = None
     ) -> Iterator[Move]:
-        """Plays exactly `episodes`. Each environment has its share, so short ones get no head start."""
+        """Plays exactly `episodes`. Each environment has a share, so short ones gain nothing."""
         environment, count = self.environment, self.environment.num_envs
         action_specs, state_specs = self._function.outputs[0], self._function.inputs[1]
         actions, states = len(tf.nest.flatten(action_specs)), len(tf.nest.flatten(state_specs))
@@ -84,7 +84,7 @@ class Player:
         self._actor.load(self._function.current_weights())
         self.cut = 0
         while left.any():
-            # A batch can only be reset whole, so a row that reaches the cap waits for the next round.
+            # A batch is reset whole, so a row that reaches the cap waits for the next round.
             observation, age = environment.reset(seed + self.cut), np.zeros(count, int)
             state = [np.array(leaf) for leaf in tf.nest.flatten(self.agent.initial_state(count))]
             playing = left > 0
@@ -132,8 +132,10 @@ class Player:
         scores = summarize_episodes(*np.concatenate(finished, axis=1))
         if self.cut:
             warn(
-                f"{self.cut} of {episodes} evaluation episodes were cut at the cap of {self._cap:,} steps, since "
-                f"{self.environment.name} has no step limit. Set --max_episode_steps or --eval_max_steps."
+                f"{self.cut} of {episodes} evaluation episodes were cut at the cap of "
+                f"{self._cap:,} steps, since "
+                f"{self.environment.name} has no step limit. "
+                "Set --max_episode_steps or --eval_max_steps."
             )
             scores["episodes_cut"] = self.cut
         return scores

@@ -44,7 +44,8 @@ def check_format(record: dict[str, Any], path: Path) -> None:
         raise UsageError(f"{path} was not written by Lockstep. Use another folder.")
     if record["format"] > FORMAT:
         raise UsageError(
-            f"{path} has format {record['format']}, and this release reads up to {FORMAT}. Upgrade Lockstep."
+            f"{path} has format {record['format']}, and this release reads up to {FORMAT}. "
+            "Upgrade Lockstep."
         )
 
 
@@ -64,7 +65,7 @@ class RunFolder:
         self._networks = self.path / "networks.json"
 
     def lock(self) -> filelock.BaseFileLock:
-        """Makes the folder and claims it, until the returned lock is released or the process ends."""
+        """Makes the folder and claims it, until the lock is released or the process ends."""
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / ".lock", blocking=False, thread_local=False)
         try:
@@ -83,7 +84,8 @@ class RunFolder:
         for path in (self.checkpoints, self.metrics, self.hyper, self._spaces, self._networks):
             if path.exists():
                 raise UsageError(
-                    f"{self.path} holds {path.name} but no config.json, so it is not a run. Use another --logdir."
+                    f"{self.path} holds {path.name} but no config.json, so it is not a run. "
+                    "Use another --logdir."
                 )
         return None
 

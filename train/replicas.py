@@ -34,7 +34,7 @@ _GRACE_SECONDS = 5
 
 
 def private_network() -> list[str] | None:
-    """What to put before a command to run it in a new network namespace, if this system allows one."""
+    """The prefix that runs a command in a new network namespace, if this system allows one."""
     if not shutil.which("unshare"):
         return None
     return next(
@@ -93,7 +93,8 @@ def fit_replicas(settings: Mapping[str, Any]) -> None:
     prefix = [] if launch.open_ports else private_network()
     if prefix is None:
         raise UsageError(
-            "replicas would open unauthenticated ports on every network interface, because this system "
+            "replicas would open unauthenticated ports on every network interface, "
+            "because this system "
             "offers no private network (unshare --net). If you trust the network, add --open_ports."
         )
     with tempfile.TemporaryDirectory() as scratch:

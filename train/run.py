@@ -116,17 +116,18 @@ class Run:
                 )
 
     def export(self, output: PathLike, *, format: str = "auto") -> Path:
-        """Writes a SavedModel, TFLite for a name ending in `.tflite`, or with "tf_agents" its policy."""
+        """Writes a SavedModel, TFLite for a `.tflite` name, or with "tf_agents" its policy."""
         agent, task = self.agent, make_task(self.config, self.folder, note)
         with contextlib.closing(task) if task else contextlib.nullcontext():
             return saved_model.export(agent, Path(output).expanduser(), format, task)
 
     def predict(self, input: PathLike, **options: Any) -> Iterator[dict[str, Any]]:
-        """A task's answer for each input in a file or folder. Options: `query`, `refine`, `output`."""
+        """A task's answer for each input in a file or folder. Takes the command's options."""
         task = make_task(self.config, self.folder, note)
         if task is None:
             raise UsageError(
-                f"predict is for the localization and permutation tasks. For {self.config.run.env}, use export."
+                "predict is for the localization and permutation tasks. "
+                f"For {self.config.run.env}, use export."
             )
         parameters = inspect.signature(task.predict).parameters
         takes_any = any(own.kind is own.VAR_KEYWORD for own in parameters.values())

@@ -136,9 +136,7 @@ def _write_tflite(agent: Agent, path: Path, task: Task | None) -> None:
     except Exception as error:
         operations = sorted(set(re.findall(r"'(tf\.\w+)' op", str(error))))
         cause = (
-            f"TFLite has no built-in {', '.join(operations)}"
-            if operations
-            else f"{str(error):.300}"
+            f"TFLite has no built-in {', '.join(operations)}" if operations else f"{error!s:.300}"
         )
         raise UsageError(
             f"This policy does not convert: {cause}. Export a SavedModel instead."
@@ -152,7 +150,7 @@ def _write_tf_agents(agent: Agent, path: Path, task: Task | None) -> None:
 
 
 def export(agent: Agent, output: Path, format: str = "auto", task: Task | None = None) -> Path:
-    """Writes the export beside `output`, then moves it there. It replaces only an earlier export."""
+    """Writes the export beside `output`, then moves it there. It replaces only an export."""
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     if format == "auto":

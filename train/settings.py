@@ -25,7 +25,8 @@ class RunSettings(Settings):
     )
     network: str = setting(
         "standard",
-        "A builder's name (standard, dense, conv, ...) or a module:callable that gives a Keras model.",
+        "A builder's name (standard, dense, conv, "
+        "...) or a module:callable that gives a Keras model.",
         fixed=True,
         code=True,
     )
@@ -83,7 +84,8 @@ class RunSettings(Settings):
     )
     checkpoint_every: int | None = setting(
         None,
-        "Steps between checkpoints; 0 for only the last. By default every 10 s, or more rarely where saving would take over 2% of the time.",
+        "Steps between checkpoints; 0 for only the last. By default every 10 s, "
+        "or more rarely where saving would take over 2% of the time.",
         low=0,
     )
     keep_checkpoints: int = setting(5, "Checkpoints kept besides the best.", low=1)
@@ -94,7 +96,8 @@ class RunSettings(Settings):
     )
     init_from: tuple[str, ...] = setting(
         (),
-        "Start from another run's weights: RUN[,include=PATTERN][,exclude=PATTERN][,rename=PATTERN:NEW][,checkpoint=WHICH].",
+        "Start from another run's weights: "
+        "RUN[,include=PATTERN][,exclude=PATTERN][,rename=PATTERN:NEW][,checkpoint=WHICH].",
         fixed=True,
         repeated=True,
     )

@@ -28,7 +28,8 @@ def main(options: Options, runs: list[Any]) -> None:
     output = options.output or runs[0].folder.path / "sweep.png"
     results = sweep_runs(runs, output, options.latencies, options.intervals, options.episodes)
     lines = [
-        f"{name}: latency {row['latency']}, interval {row['interval']}: return {row['return_mean']:.5g}"
+        f"{name}: latency {row['latency']}, interval {row['interval']}: "
+        f"return {row['return_mean']:.5g}"
         for name, rows in results.items()
         for row in rows
     ]

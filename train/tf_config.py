@@ -43,7 +43,8 @@ def parse(text: str | None) -> tuple[int, int]:
     """The number of workers and this one's rank."""
     if not text:
         raise UsageError(
-            f"--strategy=multi_worker needs TF_CONFIG, such as {_EXAMPLE}. On one machine, use --replicas."
+            f"--strategy=multi_worker needs TF_CONFIG, such as {_EXAMPLE}. On one machine, "
+            "use --replicas."
         )
     try:
         config = json.loads(text)

@@ -96,7 +96,7 @@ class Trainer:
         return self._stopping
 
     def _advance(self, target: int) -> None:
-        """Trains up to `target`, in calls of about a second, between which signals and edits act."""
+        """Trains up to `target`. Signals and edits act between calls of about a second."""
         session, driver, team = self._session, self._session.driver, self._team
         while session.step < target and not self._should_stop():
             if self._is_chief:
@@ -180,7 +180,8 @@ class Trainer:
                     }
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise UsageError(
-                f"Training diverged by step {self.step:,}: weights are not finite. Try a lower --learning_rate."
+                f"Training diverged by step {self.step:,}: weights are not finite. "
+                "Try a lower --learning_rate."
             )
         self._logs.histograms(self.step, arrays)
 
@@ -252,7 +253,8 @@ class Trainer:
             say(f"Stopped at step {self.step:,} and saved. The same command resumes.")
         elif self.step == first_step:
             say(
-                f"{path} has done its {self.config.agent.steps:,} steps. Give a larger --steps to go on."
+                f"{path} has done its {self.config.agent.steps:,} steps. "
+                "Give a larger --steps to go on."
             )
         else:
             best = saver.best_score * (1 if session.world.higher_is_better else -1)
@@ -262,7 +264,8 @@ class Trainer:
                 else ""
             )
             say(
-                f"Trained {self.step - first_step:,} steps in {seconds:.1f} s.{result} The run is in {path}."
+                f"Trained {self.step - first_step:,} steps in {seconds:.1f} s.{result} The run is "
+                f"in {path}."
             )
 
     def train(self) -> Run:

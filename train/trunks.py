@@ -72,7 +72,7 @@ def _as_trunk(model: Any, space: spaces.Space) -> keras.Model:
 
 
 def make_builder(network: Any) -> Builder:
-    """A builder from a name, a Keras model, or a function of up to three of a builder's arguments."""
+    """A builder from a name, a Keras model, or a function of up to three arguments."""
     if isinstance(network, str):
         if network not in BUILDERS:
             raise unknown("network", network, BUILDERS)

@@ -153,7 +153,8 @@ class TaskWorld(World):
         if simulator not in ("auto", environment.simulator):
             environment.close()
             raise UsageError(
-                f"{environment.name} runs on the {environment.simulator} simulator. Leave out --simulator."
+                f"{environment.name} runs on the {environment.simulator} simulator. "
+                "Leave out --simulator."
             )
         return environment
 

@@ -9,7 +9,7 @@ SOLVED, EVALUATE_EVERY, EPISODES = 475, 10_240, 20
 
 
 class Clock:
-    """Call `tick` between updates. The first `skip` calls, which compile and warm up, do not count."""
+    """Call `tick` between updates. The first `skip` calls warm up, and do not count."""
 
     def __init__(self, skip=2):
         self.marks, self.skip = [], skip

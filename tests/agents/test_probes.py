@@ -40,7 +40,7 @@ def serve(run, tmp_path):
     ],
 )
 def test_a_time_limit_is_not_an_ending_and_leaks_nothing_between_episodes(fit, agent, settings):
-    # 1 a step for ever is worth 1 / (1 - 0.9). Ending with odds 1 in 5 leaves about a third of that.
+    # 1 a step for ever is worth 1 / (1 - 0.9). Ending with odds 1 in 5 leaves about a third.
     run = fit(
         **{"steps": 10_000} | settings,
         agent=agent,
