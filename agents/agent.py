@@ -87,7 +87,7 @@ class Agent(abc.ABC, Generic[SettingsType]):
 
     @abc.abstractmethod
     def draw_noise(self, seed: tf.Tensor, count: int, step: tf.Tensor) -> Nest:
-        """The randomness for `count` actions near this `step` of the run, as leaves [count, ...]."""
+        """The randomness for `count` actions near this `step` of the run: leaves [count, ...]."""
 
     @abc.abstractmethod
     def act(self, observation: Nest, state: Nest, noise: Nest) -> tuple[Nest, Nest, Nest]:
