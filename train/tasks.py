@@ -40,3 +40,13 @@ def make_task(config: Config, folder: RunFolder, say: Callable[[str], None]) -> 
         run.env, config.task, run.env_kwargs, folder.task, run.seed, say, callables, is_new
     )
     return pkgutil.resolve_name(TASKS[run.env].task)(context)
+
+
+def for_sides(config: Config, make: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`make`, or for a task with rival sides a function that makes an agent for each."""
+    sides = getattr(config.task, "sides", None)
+    if not sides:
+        return make
+    return lambda context: pkgutil.resolve_name("lockstep.agents.two_trunk:TwoTrunk")(
+        make, context, sides
+    )
