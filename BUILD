@@ -97,6 +97,13 @@ py_binary(
 )
 
 py_binary(
+    name = "record",
+    srcs = ["train/record.py"],
+    main = "train/record.py",
+    deps = [":train_lib"],
+)
+
+py_binary(
     name = "inspect",
     srcs = ["train/inspect.py"],
     main = "train/inspect.py",

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 import keras
@@ -10,6 +10,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from ..data.loops import Metrics
+from ..data.pool import Pools
 from ..data.randomness import RandomStream
 from ..data.transition import Nest, Transition
 from ..networks.builders import Builder, standard
@@ -35,6 +36,8 @@ class Context:
         frame_stack: Above 1, the observation's leaves start with an axis of that many frames.
         training: False when the agent will only act, and so needs no replay.
         all_mean: Whatever replicas must agree on passes through this.
+        demonstrations: For an agent that learns from them, while it trains.
+        critic_builder: Makes the model that `critic_network` names.
     """
 
     observation_space: spaces.Space
@@ -45,6 +48,8 @@ class Context:
     frame_stack: int = 1
     training: bool = True
     all_mean: AllMean = alone
+    demonstrations: Pools | None = None
+    critic_builder: Builder | None = None
 
 
 class Agent(abc.ABC, Generic[SettingsType]):
@@ -57,9 +62,12 @@ class Agent(abc.ABC, Generic[SettingsType]):
         step: Environment steps learned from so far. The driver advances it after `learn`.
         live: The settings that may be edited during a run, as variables.
         acts_on_host: True if `act` calls Python through `tf.numpy_function`.
+        score: For an agent that ignores rewards, the result of `validate` that picks the best
+            checkpoint. Lower is better.
     """
 
     acts_on_host = False
+    score = ""
 
     def __init__(self, settings: SettingsType, context: Context) -> None:
         self.settings = settings
@@ -71,14 +79,7 @@ class Agent(abc.ABC, Generic[SettingsType]):
             for name, declaration in settings.declarations().items()
             if declaration.rules.live
         }
-        self.encoder = ObservationEncoder(
-            context.observation_space,
-            dict(choice.rpartition(":")[::2] for choice in settings.encoder),
-            scaling=settings.observation_scaling,
-            clip=settings.observation_clip,
-            stacked=context.frame_stack > 1,
-            all_mean=context.all_mean,
-        )
+        self.encoder = self.new_encoder(context.all_mean)
         self.optimizers: list[Optimizer] = []
 
     def initial_state(self, batch_size: Any) -> Nest:
@@ -128,6 +129,16 @@ class Agent(abc.ABC, Generic[SettingsType]):
     def on_initialized(self) -> None:
         """Called once weights were loaded from other runs, to update copies such as targets."""
 
+    def warm_up(self, compile: Callable, say: Callable[[str], None]) -> None:
+        """Called on every replica before a new run's first step. `compile` takes a function."""
+
+    def enter_stage(self, values: Mapping[str, Any]) -> None:
+        """Called with a curriculum stage's settings as it begins, and on resuming in it."""
+
+    def validate(self) -> dict[str, float]:
+        """Its own scores, for each evaluation. This changes nothing, and runs on one replica."""
+        return {}
+
     def abandon_episodes(self) -> None:
         """Called when every environment was reset in mid-episode, as on resuming a host one."""
 
@@ -136,6 +147,17 @@ class Agent(abc.ABC, Generic[SettingsType]):
         self.encoder.update(observation)
         for network in networks:
             network.update_statistics(self.encoder(observation), self.context.all_mean)
+
+    def new_encoder(self, all_mean: AllMean) -> ObservationEncoder:
+        """An encoder of observations with this agent's settings, and statistics of its own."""
+        return ObservationEncoder(
+            self.context.observation_space,
+            dict(choice.rpartition(":")[::2] for choice in self.settings.encoder),
+            scaling=self.settings.observation_scaling,
+            clip=self.settings.observation_clip,
+            stacked=self.context.frame_stack > 1,
+            all_mean=all_mean,
+        )
 
     def new_trunk(self, hidden_sizes: tuple[int, ...] | None = None) -> keras.Model:
         """A new model from encoded observations to features."""

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from ..data.errors import UsageError
 from ..data.permutations import Permutation
 from . import settings
+from .imitation_settings import CloningSettings, GailSettings
 from .spg_settings import SpgSettings
 
 _ANY = (
@@ -41,6 +42,8 @@ AGENTS = {
     "dqn": Entry(".dqn:Dqn", settings.DqnSettings, (spaces.Discrete,)),
     "sac": Entry(".sac:Sac", settings.SacSettings, (spaces.Box,)),
     "spg": Entry(".spg:Spg", SpgSettings, (Permutation,)),
+    "bc": Entry(".cloning:Cloning", CloningSettings),
+    "gail": Entry(".gail:Gail", GailSettings),
 }
 
 

@@ -1,5 +1,6 @@
 """The base of agents that change what another agent sees."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -15,6 +16,7 @@ class AgentWrapper(Agent):
     def __init__(self, inner: Agent) -> None:
         self.inner = inner
         self.acts_on_host = inner.acts_on_host
+        self.score = self.score or inner.score
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.inner, name)
@@ -45,6 +47,18 @@ class AgentWrapper(Agent):
 
     def on_initialized(self) -> None:
         self.inner.on_initialized()
+
+    def warm_up(self, compile: Callable, say: Callable[[str], None]) -> None:
+        self.inner.warm_up(compile, say)
+
+    def enter_stage(self, values: Mapping[str, Any]) -> None:
+        self.inner.enter_stage(values)
+
+    def validate(self) -> dict[str, float]:
+        return self.inner.validate()
+
+    def learning_rate(self) -> tf.Tensor:
+        return self.inner.learning_rate()
 
     def abandon_episodes(self) -> None:
         self.inner.abandon_episodes()

@@ -7,11 +7,11 @@ sentences/names [M] strings     sentences/features [M, width]
 import math
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import h5py
 import numpy as np
 
+from .arrays import stored
 from .errors import UsageError
 
 MAX_ROWS = 5_000_000
@@ -95,9 +95,7 @@ def _open(path: Path) -> h5py.File:
 
 
 def _dataset(file: h5py.File, name: str) -> h5py.Dataset:
-    """Refuses the kinds of link and storage through which HDF5 reads other files."""
-    links = (file.get(part, getlink=True) for part in (name.split("/")[0], name))
-    dataset: Any = file[name] if all(isinstance(link, h5py.HardLink) for link in links) else None
-    if not isinstance(dataset, h5py.Dataset) or dataset.external or dataset.is_virtual:
+    dataset = stored(file, name)
+    if not isinstance(dataset, h5py.Dataset):
         raise UsageError(f"{file.filename} must hold a dataset named {name}, stored in the file.")
     return dataset

@@ -1,7 +1,5 @@
 """Instances to order or pair, from `.npy`, HDF5 and CSV files."""
 
-import math
-import tokenize
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +7,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from .arrays import load_array, map_npy, reading, stored
 from .errors import UsageError
 from .instance_tables import read_table
 from .permutations import MAX_VALUE
@@ -63,42 +62,23 @@ def check_instance(instance: Any, where: str, layout: Layout | None = None) -> n
     return instance
 
 
-def _load(path: Path, array: Any) -> np.ndarray:
-    """Reads a mapped array or a dataset, once its header shows that this is safe."""
-    if array.dtype.kind not in "biuf":
-        raise UsageError(f"{path} holds values of type {array.dtype}, not plain numbers.")
-    if not array.shape or not 0 < math.prod(array.shape) <= MAX_NUMBERS:
-        raise UsageError(
-            f"{path} has shape {array.shape}. It must be an array of 1 to {MAX_NUMBERS:,} numbers."
-        )
-    return np.array(array, np.float64)
-
-
 def _read_hdf5(path: Path) -> np.ndarray:
     with h5py.File(path, "r") as file:
-        # Links and external storage could name any other file on this machine.
-        own = [name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink)]
-        names = [name for name in own if isinstance(file[name], h5py.Dataset)]
+        names = [name for name in file if isinstance(stored(file, name), h5py.Dataset)]
         if "instances" not in names and len(names) != 1:
             raise UsageError(
                 f"{path} needs one dataset at its top level, or one named 'instances'. "
                 f"It has {names!r:.200}."
             )
-        dataset: Any = file["instances" if "instances" in names else names[0]]
-        if dataset.external or dataset.is_virtual:
-            raise UsageError(f"{path} keeps its numbers in other files. Save them inside it.")
-        return _load(path, dataset)
+        dataset = file["instances" if "instances" in names else names[0]]
+        return load_array(path, dataset, MAX_NUMBERS, np.float64)
 
 
 def _read_array(path: Path) -> np.ndarray:
-    try:
+    with reading(f"{path} as an array of numbers"):
         if path.suffix.lower() == ".npy":
-            return _load(path, np.lib.format.open_memmap(path, "r"))
+            return load_array(path, map_npy(path), MAX_NUMBERS, np.float64)
         return _read_hdf5(path)
-    except UsageError:
-        raise
-    except (OSError, ValueError, OverflowError, tokenize.TokenError) as error:
-        raise UsageError(f"Cannot read {path} as an array of numbers: {error}") from None
 
 
 def _as_batch(array: np.ndarray, layout: Layout | None) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..data.demonstrations import Demonstrations
 from ..data.errors import UsageError
 from ..data.transition import Nest
 from .environment import Environment
@@ -55,16 +56,22 @@ class Task(abc.ABC):
     Attributes:
         score: The result of `evaluate` that picks the best checkpoint.
         higher_is_better: Which way `score` improves.
+        score_uses_reward: If so, agents that ignore rewards pick by a score of their own.
         frames_per_second: How fast a video shows `frames`.
     """
 
     score = "return_mean"
     higher_is_better = True
+    score_uses_reward = True
     frames_per_second = 5.0
 
     @abc.abstractmethod
     def make_environment(self, num_envs: int, max_episode_steps: int | None) -> Environment:
         """The batch to train on."""
+
+    def demonstrations(self) -> Demonstrations | None:
+        """What to imitate without `--demonstrations`. Called after `make_environment`."""
+        return None
 
     def page(self, step: int) -> None:  # noqa: B027
         """Called at the start and at each log row, between compiled calls, to swap data in."""
@@ -82,6 +89,10 @@ class Task(abc.ABC):
     def frames(self, policy: Policy, *, split: str | None, episodes: int) -> Iterator[np.ndarray]:
         """The pictures of a video, as uint8 [height, width, 3] of one size."""
         raise UsageError("This task has no pictures to film.")
+
+    def chart(self, policy: Policy, *, split: str | None) -> Any:
+        """A matplotlib figure that sums the policy up."""
+        raise UsageError("This task has no chart. Name an .mp4 or .gif file.")
 
     def predict(self, policy: Policy, path: Path, **options: Any) -> Iterator[dict[str, Any]]:
         """A JSON-ready result for each input in a file or folder, given `predict`'s options."""

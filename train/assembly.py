@@ -15,8 +15,9 @@ from ..data.errors import UsageError, unknown
 from ..data.spaces import leaves
 from ..environments.source import EnvironmentSource
 from ..environments.wrappers import WRAPPERS
+from ..networks import critics
 from ..networks.builders import Builder
-from . import trunks
+from . import tasks, trunks
 from .config import Config
 from .folder import RunFolder, Spaces
 from .user_code import names_code
@@ -75,6 +76,16 @@ def find_builder(config: Config, folder: RunFolder | None) -> Builder:
     return saved or trunks.make_builder(config.load("network"))
 
 
+def _critic_builder(config: Config, training: bool) -> Builder | None:
+    """None if the agent has no such critic, or can act without the user's code for it."""
+    name = getattr(config.agent, "critic_network", None)
+    if not name or (names_code(name) and "critic_network" not in config.code and not training):
+        return None
+    if name == "frames":
+        return critics.frames
+    return trunks.make_builder(config.load("critic_network"))
+
+
 def make_agent(
     config: Config,
     own: Spaces,
@@ -90,13 +101,15 @@ def make_agent(
         built.append(builder(*arguments))
         return built[-1]
 
-    def make(context: Context) -> Agent:
+    def make_one(context: Context) -> Agent:
         return AGENTS[run.agent].load()(settings or config.agent, context)
 
+    make = tasks.for_sides(config, make_one)
     whole = Context(
         own.observation, own.action, run.seed, build, own.max_episode_steps, run.frame_stack
     )
-    whole = dataclasses.replace(whole, **context)
+    critic_builder = _critic_builder(config, context.get("training", True))
+    whole = dataclasses.replace(whole, critic_builder=critic_builder, **context)
     keras.utils.set_random_seed(run.seed)
     try:
         agent = FrameStack(make, whole) if run.frame_stack > 1 else make(whole)

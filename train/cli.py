@@ -14,6 +14,7 @@ COMMANDS = {
     "visualize": "Film a policy.",
     "sweep": "Chart the return against latency.",
     "report": "Draw learning curves.",
+    "record": "Write a policy's episodes as a Minari dataset.",
     "inspect": "List a checkpoint's variables, and try a pattern.",
 }
 

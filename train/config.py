@@ -14,6 +14,7 @@ from ..environments.registry import TASKS
 from . import user_code
 from .config_files import automatic_presets, preset_settings, read_config
 from .settings import LaunchSettings, RunSettings
+from .stages import plan_stages
 
 _PATHS = ("data", "eval_data", "images", "demonstrations")
 _PATHS += ("image_encoder", "sentence_encoder", "feature_cache")
@@ -138,7 +139,8 @@ def resolve(
     values = dict(saved["settings"]) if saved else {}
     for name in applied:
         values |= preset_settings(name)
-    values |= chosen
+    # A given length runs in full.
+    values |= ({"patience": 0} if "steps" in chosen else {}) | chosen
     run = RunSettings.pick(values)
     if not run.env:
         raise UsageError("Name an environment, such as --env=CartPole-v1.")
@@ -165,6 +167,7 @@ def resolve(
         code,
     )
     _check_names(chosen, config.declarations(), run.agent, run.env)
+    plan_stages(config.run.stages, config.agent)
     return config
 
 

@@ -1,4 +1,4 @@
-"""Opening a trained run: evaluate, export, predict, film, sweep and inspect."""
+"""Opening a trained run: evaluate, export, predict, film, record, sweep and inspect."""
 
 import contextlib
 import functools
@@ -21,11 +21,12 @@ from .checkpoints import Checkpoint, Checkpoints, Damaged, assign_all
 from .config import resolve
 from .console import note
 from .folder import RunFolder
+from .recording import record
 from .tasks import make_task
 from .world import UserWorld, World, make_world
 
 PathLike = str | os.PathLike
-_EVALUATION_SEED = 1_000_003
+_EVALUATION_SEED, _RECORDING_SEED = 1_000_003, 2_000_003
 
 
 class Run:
@@ -151,6 +152,16 @@ class Run:
                     self.agent, split=split, episodes=episodes, seed=seed + _EVALUATION_SEED
                 ),
             )
+
+    def record(
+        self, output: PathLike, episodes: int = 100, *, stochastic: bool = False, seed: int = 0
+    ) -> Path:
+        """Writes episodes as a Minari dataset, in a new folder."""
+        path = Path(output).expanduser()
+        with self.world() as world:
+            seed += _RECORDING_SEED
+            record(self.config, world, self.agent, path, episodes, seed, stochastic)
+        return path
 
     def sweep(
         self, latencies: Sequence[int], intervals: Sequence[int], episodes: int = 20

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -9,18 +10,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..agents.agent import Agent
+from ..agents.imitation_settings import CloningSettings
 from ..data.errors import UsageError
+from ..data.loops import compiled
 from ..data.spaces import leaves
-from ..environments.environment import Environment
-from ..environments.graph import GraphEnvironment
 from ..networks.naming import named_variables
 from . import assembly, patterns, startup, trunks
 from .checkpoints import Checkpoints
-from .collectors import Collector, GraphCollector, HostCollector
 from .config import Config, changes, resolve
 from .console import Console
-from .drivers import Driver, FusedDriver, StepwiseDriver
+from .curriculum import Curriculum
+from .demonstrations import load_pools
+from .driver_choice import make_driver
 from .folder import RunFolder
 from .hyper import HyperFile
 from .saver import Saver
@@ -68,6 +69,7 @@ class Session:
     Attributes:
         step: Environment steps so far, over all replicas.
         seconds: Time spent training before this launch.
+        score, score_sign: The result that picks the best checkpoint, and -1 if lower is better.
     """
 
     def __init__(
@@ -108,7 +110,9 @@ class Session:
             config, self.folder, console.say, console.warn, timeout=not launch.debug
         )
         resources.callback(self.world.close)
-        self.config = config = _fit_batch(config, given, self.world.fixed_size)
+        # Cloning steps no environment in training, and needs one only for its spaces.
+        replays, fixed_size = isinstance(config.agent, CloningSettings), self.world.fixed_size
+        self.config = config = config if replays else _fit_batch(config, given, fixed_size)
         if not launch.threads and config.task is None and _is_small(config, self.world.source):  # type: ignore
             startup.use_threads(1)
         team.join(config)
@@ -118,14 +122,15 @@ class Session:
         if launch.debug and config.task is None and simulator in ("auto", "processes"):
             simulator = "gymnasium"
         with tf.device(acting_device or self.device):
-            self.environment = resources.enter_context(
-                self.world.make_environment(config.agent.num_envs, simulator)
-            )
+            count = (fixed_size or 1) if replays else config.agent.num_envs
+            self.environment = self.world.make_environment(count, simulator)
+        resources.callback(lambda: self.environment.close())
         self.spaces = assembly.spaces_of(self.environment)
         old_folder = self.folder if resuming and team.rank == 0 else None
         if old_folder:
             assembly.check_spaces(old_folder.read_spaces(), self.spaces, self.environment.name)
         with tf.device(self.device):
+            self.pools = load_pools(config, self.world, self.spaces, console, resources)
             self.agent, self._trunks = assembly.make_agent(
                 config,
                 self.spaces,
@@ -133,30 +138,16 @@ class Session:
                 dataclasses.replace(config.agent, steps=-(-config.agent.steps // team.size)),
                 seed=derive_seed(config.run.seed, team.rank),
                 all_mean=team.all_mean,
+                demonstrations=self.pools,
             )
-            with tf.device(acting_device or self.device):
-                collector = self._make_collector(self.agent, self.environment, acting_device)
-            self.driver = self._make_driver(collector, acting_device)
+            self.driver = make_driver(
+                config, self.agent, self.environment, acting_device, alone=team.size == 1
+            )
         resources.callback(self.driver.close)
-
-    def _make_collector(
-        self, agent: Agent, environment: Environment, device: str | None
-    ) -> Collector:
-        in_graph, on_host = GraphCollector, HostCollector
-        if self.config.run.driver == "tf_agents":
-            from .tf_agents_collectors import DynamicStepCollector as in_graph
-            from .tf_agents_collectors import PyDriverCollector as on_host
-        return (
-            in_graph(agent, environment)
-            if isinstance(environment, GraphEnvironment)
-            else on_host(agent, environment, device)
-        )
-
-    def _make_driver(self, collector: Collector, acting_device: str | None) -> Driver:
-        alone = self.team.size == 1
-        if collector.in_graph and alone and not self.agent.acts_on_host and not acting_device:
-            return FusedDriver(self.agent, collector)
-        return StepwiseDriver(self.agent, collector, xla=alone, acting_device=acting_device)
+        self.curriculum = Curriculum(self)
+        self.score, self.score_sign = self.world.score, 1 if self.world.higher_is_better else -1
+        if self.agent.score and self.world.score_uses_reward:
+            self.score, self.score_sign = self.agent.score, -1
 
     def reset_environments(self) -> None:
         """Starts new episodes everywhere."""
@@ -166,9 +157,8 @@ class Session:
 
     def _start(self, resuming: bool) -> None:
         agent, run, console, team = self.agent, self.config.run, self.console, self.team
-        variables = named_variables(
-            {"": agent.variables(), "live": agent.live, **self.driver.variables()}
-        )
+        parts = {"": agent.variables(), "live": agent.live, "stage": self.curriculum}
+        variables = named_variables(parts | self.driver.variables())
         self.saver = Saver(
             Checkpoints(self.folder.checkpoints), run, variables, agent.model_variables()
         )
@@ -203,6 +193,10 @@ class Session:
         team.copy_from_chief(
             {name: own for name, own in variables.items() if name.split("/")[0] not in _OWN_STATE}
         )
+        if not self.step:
+            with tf.device(self.device):
+                agent.warm_up(functools.partial(compiled, xla=team.size == 1), console.say)
+            self.driver.catch_up()
         self.world.page(self.step)
         if not self.driver.collector.variables() or any(
             name.startswith("environment/") for name in fresh
@@ -228,10 +222,12 @@ class Session:
         config, environment = self.config, self.environment
         presets = f"preset {', '.join(config.presets)}" if config.presets else "no preset"
         replicas = f" on each of {self.team.size} replicas" if self.team.size > 1 else ""
+        how = f"{environment.num_envs} environments{replicas}, {environment.simulator} simulator"
+        if isinstance(config.agent, CloningSettings):
+            how = f"replayed {config.agent.unroll_steps:,} at a time{replicas}"
         self.console.say(
             f"{config.run.agent} on {environment.name} ({presets}): {config.agent.steps:,} steps, "
-            f"{environment.num_envs} environments{replicas}, {environment.simulator} simulator, "
-            f"{self.device.removeprefix('/device:')}."
+            f"{how}, {self.device.removeprefix('/device:')}."
         )
         kinds = ", ".join(
             f"{name or 'observation'}: {kind}" for name, kind in self.agent.encoder.kinds.items()

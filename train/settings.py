@@ -94,6 +94,12 @@ class RunSettings(Settings):
         "Leave variables whose name holds this regular expression out of checkpoints.",
         repeated=True,
     )
+    stages: tuple[dict, ...] = setting(
+        (),
+        "A stage of a curriculum, as a JSON object: its length in steps, and any of "
+        "max_episode_steps, critic_window and the live settings.",
+        repeated=True,
+    )
     init_from: tuple[str, ...] = setting(
         (),
         "Start from another run's weights: "

@@ -64,10 +64,12 @@ class Trainer:
             self._resources = resources.pop_all()
         run, steps = self.config.run, self.config.agent.steps
         tenth = -(-steps // 10)
+        self._patience = getattr(self.config.agent, "patience", 0)
+        usual = -(-steps // 50) if self._patience else tenth
         self._intervals = {
             "log": run.log_every or min(-(-steps // 100), _MAX_LOG_INTERVAL),
             "histograms": tenth,
-            "evaluate": tenth if run.eval_every is None else run.eval_every,
+            "evaluate": usual if run.eval_every is None else run.eval_every,
             "video": run.video_every,
             "save": run.checkpoint_every or 0,
         }
@@ -89,10 +91,17 @@ class Trainer:
     def _seconds(self) -> float:
         return self._session.seconds + time.perf_counter() - self._started
 
+    def _is_stale(self) -> bool:
+        """Whether the last `patience` evaluations found nothing better."""
+        best, interval = self._session.saver.best_step, self._intervals["evaluate"]
+        if not (self._patience and best and interval):
+            return False
+        interval = max(interval, self._stride)
+        return self.step // interval - best // interval >= self._patience
+
     def _should_stop(self) -> bool:
-        self._stopping = (
-            self._team.total([self._stopping or bool(self._interrupts.received)])[0] > 0
-        )
+        wanted = self._stopping or bool(self._interrupts.received) or self._is_stale()
+        self._stopping = self._team.total([wanted])[0] > 0
         return self._stopping
 
     def _advance(self, target: int) -> None:
@@ -101,10 +110,9 @@ class Trainer:
         while session.step < target and not self._should_stop():
             if self._is_chief:
                 session.hyper.poll(session.step)
+            left = int(min(target, session.curriculum.follow())) - session.step
             team.copy_from_chief(self.agent.live)
-            iterations = min(
-                -(-(target - session.step) // self._stride), self._pace, driver.max_iterations
-            )
+            iterations = min(-(-left // self._stride), self._pace, driver.max_iterations)
             start = time.perf_counter()
             with tf.device(session.device):
                 sums = driver.run(
@@ -158,8 +166,9 @@ class Trainer:
             episodes=run.eval_episodes,
             seed=derive_seed(run.seed, 2),
         )
-        session.saver.offer(self.step, scores[world.score] * (1 if world.higher_is_better else -1))
-        headline = {name: scores[name] for name in (world.score, "return_mean", "length_mean")}
+        scores |= self.agent.validate()
+        session.saver.offer(self.step, scores[session.score] * session.score_sign)
+        headline = {name: scores[name] for name in (session.score, "return_mean", "length_mean")}
         session.console.say(f"Step {self.step:,}: {format_scores(headline)}")
         return scores
 
@@ -249,7 +258,12 @@ class Trainer:
         session, seconds = self._session, time.perf_counter() - self._started
         say, path, saver = session.console.say, session.folder.path, session.saver
         session.console.close()
-        if self.step < self.config.agent.steps:
+        if self.step < self.config.agent.steps and self._is_stale():
+            say(
+                f"Stopped early at step {self.step:,}: {session.score} was best at step "
+                f"{saver.best_step:,}. The run is in {path}. Give --patience=0 to go on."
+            )
+        elif self.step < self.config.agent.steps:
             say(f"Stopped at step {self.step:,} and saved. The same command resumes.")
         elif self.step == first_step:
             say(
@@ -257,9 +271,9 @@ class Trainer:
                 "Give a larger --steps to go on."
             )
         else:
-            best = saver.best_score * (1 if session.world.higher_is_better else -1)
+            best = saver.best_score * session.score_sign
             result = (
-                f" Best {session.world.score}: {best:.5g}, at step {saver.best_step:,}."
+                f" Best {session.score}: {best:.5g}, at step {saver.best_step:,}."
                 if math.isfinite(best)
                 else ""
             )

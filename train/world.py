@@ -1,15 +1,16 @@
 """What a run acts in: a user's environment or a task, behind one interface."""
 
 import abc
+import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ..agents.agent import Agent
+from ..data.demonstrations import Demonstrations
 from ..data.errors import UsageError
 from ..environments.environment import Environment
-from ..environments.source import EnvironmentSource
 from ..environments.task import Task
 from . import assembly
 from .config import Config
@@ -27,16 +28,39 @@ class World(abc.ABC):
 
     Attributes:
         score, higher_is_better: The result of `evaluate` that picks the best checkpoint.
+        score_uses_reward: See `Task`.
         fixed_size: The only `num_envs` there is, if any.
         shared: Whether evaluating disturbs the training batch.
     """
 
     score, higher_is_better = "return_mean", True
+    score_uses_reward = True
     fixed_size: int | None = None
     shared = False
+    _config: Config
 
     @abc.abstractmethod
     def make_environment(self, num_envs: int, simulator: str) -> Environment: ...
+
+    @abc.abstractmethod
+    def make_limited(self, num_envs: int, simulator: str, limit: int) -> Environment:
+        """The training batch with another step limit."""
+
+    def demonstrations(self) -> Demonstrations | None:
+        """See `Task.demonstrations`."""
+        return None
+
+    def player(self, agent: Agent, environment: Environment, stochastic: bool = False) -> Player:
+        """A player of a batch that the agent must fit."""
+        try:
+            own = assembly.Spaces(agent.context.observation_space, agent.context.action_space, None)
+            assembly.check_spaces(own, assembly.spaces_of(environment), environment.name)
+            return Player(
+                agent, environment, max_steps=self._config.run.eval_max_steps, stochastic=stochastic
+            )
+        except BaseException:
+            environment.close()
+            raise
 
     @abc.abstractmethod
     def evaluate(
@@ -65,8 +89,9 @@ class World(abc.ABC):
 class UserWorld(World):
     """Any environment that is not one of our tasks."""
 
-    def __init__(self, config: Config, source: EnvironmentSource, warn: Say) -> None:
-        self.source, self._config, self._warn = source, config, warn
+    def __init__(self, config: Config, warn: Say, *, timeout: bool = True) -> None:
+        self._config, self._warn, self._timeout = config, warn, timeout
+        self.source = source = assembly.make_source(config, timeout=timeout)
         self.fixed_size, self.shared = source.fixed_size, source.shared
         self._players: dict[tuple, Player] = {}
         self._warned = False
@@ -79,24 +104,19 @@ class UserWorld(World):
             steps=self._config.agent.steps,
         )
 
+    def make_limited(self, num_envs: int, simulator: str, limit: int) -> Environment:
+        run = dataclasses.replace(self._config.run, max_episode_steps=limit)
+        source = assembly.make_source(
+            dataclasses.replace(self._config, run=run), timeout=self._timeout
+        )
+        return source.make(num_envs, simulator, workers=run.num_workers)
+
     def batch_for(self, episodes: int) -> Environment:
         """The smallest batch of real environments that plays the episodes in the fewest rounds."""
         rounds = -(-episodes // _MAX_BATCH)
         return self.source.for_play(
             self.fixed_size or -(-episodes // rounds), self._config.agent.num_envs
         )
-
-    def player(self, agent: Agent, environment: Environment, stochastic: bool = False) -> Player:
-        """A player of a batch that the agent must fit."""
-        try:
-            own = assembly.Spaces(agent.context.observation_space, agent.context.action_space, None)
-            assembly.check_spaces(own, assembly.spaces_of(environment), environment.name)
-            return Player(
-                agent, environment, max_steps=self._config.run.eval_max_steps, stochastic=stochastic
-            )
-        except BaseException:
-            environment.close()
-            raise
 
     def _warn_once(self, line: str) -> None:
         if not self._warned:
@@ -147,6 +167,13 @@ class TaskWorld(World):
             )
         self.task, self._config = task, config
         self.score, self.higher_is_better = task.score, task.higher_is_better
+        self.score_uses_reward = task.score_uses_reward
+
+    def make_limited(self, num_envs: int, simulator: str, limit: int) -> Environment:
+        return self.task.make_environment(num_envs, limit)
+
+    def demonstrations(self) -> Demonstrations | None:
+        return self.task.demonstrations()
 
     def make_environment(self, num_envs: int, simulator: str) -> Environment:
         environment = self.task.make_environment(num_envs, self._config.run.max_episode_steps)
@@ -188,8 +215,4 @@ def make_world(
 ) -> World:
     """The run's world. Without `timeout`, an environment may take any time, as under a debugger."""
     task = make_task(config, folder, say)
-    return (
-        TaskWorld(config, task)
-        if task
-        else UserWorld(config, assembly.make_source(config, timeout=timeout), warn)
-    )
+    return TaskWorld(config, task) if task else UserWorld(config, warn, timeout=timeout)

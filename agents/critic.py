@@ -1,0 +1,147 @@
+"""GAIL's critic, which tells windows of demonstrated steps from the policy's."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from ..data import randomness, tensors
+from ..data.errors import UsageError
+from ..data.loops import Metrics
+from ..data.pool import Pool, look_back
+from ..data.transition import Nest, Transition
+from ..networks.builders import Builder
+from ..networks.encoders import Image, ObservationEncoder
+from ..networks.normalizers import alone
+from . import critic_losses as losses
+from .agent import Agent
+from .imitation_settings import GailSettings
+
+
+class Windows(NamedTuple):
+    """The critic's inputs [N, window, ...] for one side, and weights [N] that add up to 1."""
+
+    inputs: Nest
+    weight: tf.Tensor
+
+
+class Source(NamedTuple):
+    """Steps to cut windows from. One episode's rows are `stride` apart.
+
+    Attributes:
+        frames: Gives the encoded frames of some rows, and whether each is known.
+        age: Gives how many earlier steps each row's episode has.
+    """
+
+    frames: Callable[[tf.Tensor], tuple[Nest, tf.Tensor]]
+    age: Callable[[tf.Tensor], tf.Tensor]
+    stride: int = 1
+
+
+class Critic:
+    """Scores windows of steps.
+
+    Its inputs are scaled by the demonstrations' statistics, which stay fixed.
+
+    Attributes:
+        reach: How many of a window's frames are real. Padding stands in for the older ones.
+    """
+
+    def __init__(self, agent: Agent[GailSettings], builder: Builder) -> None:
+        self._settings = settings = agent.settings
+        self.window = settings.critic_window
+        self.reach = tf.Variable(self.window, trainable=False)
+        self._encoders = {"observation": agent.new_encoder(alone)}
+        if not settings.needs_next_observations:
+            self._encoders["action"] = ObservationEncoder(agent.context.action_space)
+        frame = {name: encoder.space for name, encoder in self._encoders.items()}
+        space = _windows_of(spaces.Dict(frame), self.window)
+        self.model = builder(space, settings.critic_sizes, settings.activation)
+        if len(self.model.outputs) != 1 or len(self.model.outputs[0].shape) != 2:
+            raise UsageError(
+                f"critic_network={settings.critic_network} must give scores [batch, frames]."
+            )
+
+    def _parts(self, steps: Transition) -> dict[str, Nest]:
+        if self._settings.needs_next_observations:
+            return {"observation": steps.next_observation}
+        return {"observation": steps.observation, "action": steps.action}
+
+    def calibrate(self, steps: Transition) -> None:
+        """Takes the scale of the inputs from these demonstrated steps [N]."""
+        for name, part in self._parts(steps).items():
+            self._encoders[name].update(part)
+
+    def encode(self, steps: Transition) -> Nest:
+        """The frames of steps [N]."""
+        return {name: self._encoders[name](part) for name, part in self._parts(steps).items()}
+
+    def source(self, pool: Pool) -> Source:
+        """Demonstrations, to cut windows from."""
+
+        def frames(rows: tf.Tensor) -> tuple[Nest, tf.Tensor]:
+            steps = pool.steps(rows)
+            known = steps.extras | (not self._settings.needs_next_observations)
+            return self.encode(steps), known
+
+        return Source(frames, pool.age)
+
+    def cut(self, source: Source, rows: tf.Tensor) -> Windows:
+        """The windows that end at `rows`. One whose last frame is unknown has no weight."""
+        reach = tf.minimum(source.age(rows), self.reach - 1)
+        earlier = look_back(rows, reach, self.window, source.stride)
+        frames, known = tensors.split_axis(source.frames(tf.reshape(earlier, [-1])), rows.shape[0])
+        weight = tf.cast(known[:, -1], tf.float32)
+        return Windows(frames, tf.math.divide_no_nan(weight, tf.reduce_sum(weight)))
+
+    def _score(self, inputs: Nest) -> tf.Tensor:
+        """One score for each window: the mean over its frames within reach."""
+        scores = self.model(inputs, training=False)
+        if scores.shape[1] != self.window:
+            return tf.reduce_mean(scores, 1)
+        counted = tf.cast(tf.range(self.window) >= self.window - self.reach, tf.float32)
+        return tf.reduce_sum(scores * counted, 1) / tf.reduce_sum(counted)
+
+    def reward(self, inputs: Nest) -> tf.Tensor:
+        """The score of each window's last frame, if the model scores frames; else the window's."""
+        scores = self.model(inputs, training=False)
+        return scores[:, -1] if scores.shape[1] == self.window else tf.reduce_mean(scores, 1)
+
+    def judge(self, expert: Windows, policy: Windows) -> Metrics:
+        """The `loss` without its penalty, and the `accuracy`."""
+        real, own = (
+            losses.Scores(self._score(side.inputs), side.weight) for side in (expert, policy)
+        )
+        if self._settings.critic_loss == "logistic":
+            loss, threshold = losses.logistic_loss(real, own), 0.0
+        else:
+            loss = losses.wasserstein_loss(real, own)
+            threshold = (real.mean(real.score) + own.mean(own.score)) / 2
+        return {"loss": loss, "accuracy": losses.accuracy(real, own, threshold)}
+
+    def loss(self, expert: Windows, policy: Windows, seed: tf.Tensor) -> tuple[tf.Tensor, Metrics]:
+        """What the critic minimises, and `judge`'s results."""
+        settings, metrics = self._settings, self.judge(expert, policy)
+        weight = settings.gradient_penalty
+        if weight is None:
+            weight = 10.0 if settings.critic_loss == "wasserstein" else 0.0
+        if not weight:
+            return metrics["loss"], metrics
+        mix = randomness.uniform(seed, expert.weight.shape)
+        penalties = losses.gradient_penalty(self._score, expert.inputs, policy.inputs, mix)
+        penalty = tf.reduce_mean(penalties)
+        return metrics["loss"] + weight * penalty, metrics | {"penalty": penalty}
+
+    def variables(self) -> dict[str, Any]:
+        return {"": self.model, "normalizer": self._encoders}
+
+
+def _windows_of(space: Any, length: int) -> Any:
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({key: _windows_of(part, length) for key, part in space.items()})
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple([_windows_of(part, length) for part in space])
+    kind = Image if isinstance(space, Image) else spaces.Box
+    return kind(-np.inf, np.inf, (length, *space.shape))

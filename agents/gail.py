@@ -1,0 +1,173 @@
+"""GAIL (Ho and Ermon 2016): PPO on rewards from a critic, in place of the environment's."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from ..data import randomness, tensors
+from ..data.errors import UsageError
+from ..data.loops import Metrics, average_over
+from ..data.memory import allocate
+from ..data.pool import Pools, look_back
+from ..data.transition import Nest, Transition
+from .agent import Context
+from .critic import Critic, Source
+from .critic_losses import absorbing_score
+from .imitation_settings import GailSettings
+from .occupancy import Occupancy
+from .ppo import Ppo
+from .returns import running_sums
+from .warm_up import clone
+from .wrapper import AgentWrapper
+
+_MAX_HORIZON = 1000
+_CALIBRATION_STEPS, _CALIBRATION_BYTES = 2**14, 2**25
+
+
+class _Learner(Ppo):
+    """PPO whose policy stands still while the critic is pretrained."""
+
+    def learning_rate(self) -> tf.Tensor:
+        frozen = self.step < self.settings.critic_pretraining  # type: ignore
+        return tf.where(frozen, 0.0, super().learning_rate())
+
+
+class Gail(AgentWrapper):
+    """Pays each step the critic's score, which for the logistic loss is `log D - log(1 - D)`.
+
+    A termination leads to an absorbing state (Kostrikov et al. 2019), whose reward is positive only
+    while the policy terminates less often than the demonstrations do. Other rewards are centred, so
+    the demonstrations decide whether it pays to end an episode, and the scores' sign does not.
+    """
+
+    score = "imitation_distance"
+    settings: GailSettings
+
+    def __init__(self, settings: GailSettings, context: Context) -> None:
+        super().__init__(_Learner(settings, context))
+        self._critic = context.critic_builder and Critic(self.inner, context.critic_builder)
+        if context.demonstrations:
+            self._prepare_training(context.demonstrations)
+
+    @property
+    def discriminator(self) -> Critic:
+        if not self._critic:
+            raise UsageError(f"Pass --critic_network={self.settings.critic_network} to use it.")
+        return self._critic
+
+    def _prepare_training(self, pools: Pools) -> None:
+        settings, critic = self.settings, self.discriminator
+        self._pools = pools
+        self._optimizer = self.new_optimizer(critic.model.trainable_weights)
+        self._horizon = 1 / max(1 - settings.discount, 1 / _MAX_HORIZON)
+        frame = critic.encode(pools.train.steps(tf.zeros(1, tf.int32)))
+        size = sum(math.prod(leaf.shape) for leaf in tf.nest.flatten(frame))
+        self._occupancy = Occupancy(size, self._horizon)
+        # The frames before the next unroll, and how many steps each episode has had.
+        frame = tf.nest.map_structure(lambda leaf: leaf[0], frame)
+        self._history = allocate(frame, (critic.window - 1) * settings.num_envs)
+        self._ages = tf.Variable(tf.zeros(settings.num_envs), trainable=False)
+        critic.calibrate(self._demonstrated())
+        self.on_initialized()
+
+    def _demonstrated(self) -> Transition:
+        """Steps from all over the demonstrations in memory."""
+        pool = self._pools.train
+        count = min(pool.size, _CALIBRATION_STEPS, max(1, _CALIBRATION_BYTES // pool.step_bytes))
+        return pool.steps(tf.cast(tf.linspace(0, pool.size - 1, count), tf.int32))
+
+    def on_initialized(self) -> None:
+        super().on_initialized()
+        frames = self.discriminator.encode(self._demonstrated())
+        self._occupancy.set_expert(frames, self._pools.train.ending_share())
+
+    def warm_up(self, compile: Callable, say: Callable[[str], None]) -> None:
+        if self.settings.cloning_updates:
+            clone(self.inner, self._pools, compile, say)
+
+    def _remember(self, unroll: Transition) -> tuple[Source, tf.Tensor]:
+        """The unroll behind the frames that came before it, and its own rows."""
+        settings = self.settings
+        steps, before = settings.unroll_steps, (self.discriminator.window - 1) * settings.num_envs
+        own = self.discriminator.encode(tensors.merge_axes(unroll._replace(extras=())))
+        frames = tf.nest.map_structure(lambda *pair: tf.concat(pair, 0), self._history, own)
+        tensors.assign(self._history, tf.nest.map_structure(lambda leaf: leaf[steps:], frames))
+        counts = running_sums(tf.ones(unroll.done.shape), unroll.done, 1.0, self._ages)
+        ages = tf.cast(tf.reshape(counts, [-1]), tf.int32) - 1
+        ending_share = self.context.all_mean(tf.reduce_mean(tf.cast(unroll.terminated, tf.float32)))
+        # Episodes often run in step, so the average must span a whole one.
+        decay = math.exp(-settings.unroll_length / self._pools.train.mean_length)
+        self._occupancy.add_policy(own, ending_share, decay)
+        source = Source(
+            lambda rows: (tensors.gather(frames, rows), tf.ones(rows.shape, tf.bool)),
+            lambda rows: tf.gather(ages, rows - before),
+            settings.num_envs,
+        )
+        return source, before + tf.range(steps)
+
+    def _train_critic(self, own: Source, rows: tf.Tensor) -> Metrics:
+        critic, pools, count = self.discriminator, self._pools, self.settings.critic_batch_size
+        train, held_out = map(critic.source, pools)
+
+        def draw(expert: Source, size: int) -> tuple:
+            real = randomness.integers(self.random.next(), [count], size)
+            chosen = randomness.integers(self.random.next(), [count], rows.shape[0])
+            return critic.cut(expert, real), critic.cut(own, rows[0] + chosen)
+
+        def update(_: tf.Tensor) -> Metrics:
+            sides, seed = draw(train, pools.train.size), self.random.next()
+            rate = self.live["critic_learning_rate"].value * self.annealing()
+            return self._optimizer.minimize(lambda: critic.loss(*sides, seed), rate)
+
+        # Before the updates, the policy's steps are as new to the critic as the held-out ones.
+        unseen = critic.judge(*draw(held_out, pools.validation.size))
+        metrics = average_over(self.settings.critic_updates, update)
+        return metrics | {f"validation_{name}": value for name, value in unseen.items()}
+
+    def learn(self, unroll: Transition) -> Metrics:
+        critic = self.discriminator
+        own, rows = self._remember(unroll)
+        metrics = self._train_critic(own, rows)
+        scores = tf.reshape(critic.reward(critic.cut(own, rows).inputs), unroll.reward.shape)
+        centre = metrics["score"] = self.context.all_mean(tf.reduce_mean(scores))
+        absorbing = metrics["absorbing_score"] = absorbing_score(
+            *self._occupancy.ending_shares(), least=1 / self._pools.train.total
+        )
+        afterlife = self.settings.discount * self._horizon * absorbing
+        reward = scores - centre + tf.where(unroll.terminated, afterlife, 0.0)
+        named = {f"critic_{name}": value for name, value in metrics.items()}
+        return self.inner.learn(unroll._replace(reward=reward)) | named
+
+    def frame_scores(self, observation: Nest, action: Nest = ()) -> tf.Tensor:
+        """The critic's score [time] for each step of one episode [time, ...].
+
+        `observation` is what `critic_input` names, with the run's frame stack if it has one.
+        """
+        critic = self.discriminator
+        frames = critic.encode(Transition(observation, action, (), (), (), observation))
+        rows = tf.range(tensors.batch_size(frames))
+        return critic.reward(tensors.gather(frames, look_back(rows, rows, critic.window)))
+
+    def validate(self) -> dict[str, float]:
+        return {self.score: self._occupancy.distance()}
+
+    def enter_stage(self, values: Mapping[str, Any]) -> None:
+        self.discriminator.reach.assign(values.get("critic_window", self.discriminator.window))
+
+    def abandon_episodes(self) -> None:
+        super().abandon_episodes()
+        tensors.clear(self._ages)
+
+    def models(self) -> dict[str, Nest]:
+        return super().models() | {"critic": self._critic}
+
+    def training_state(self) -> dict[str, Any]:
+        state = super().training_state()
+        windows = {"ages": self._ages, "frames": self._history}
+        return state | {
+            "unfinished": state["unfinished"] | windows,
+            "critic_optimizer": self._optimizer,
+            "occupancy": self._occupancy,
+        }

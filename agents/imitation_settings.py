@@ -1,0 +1,111 @@
+"""The settings of the agents that learn from demonstrations."""
+
+import dataclasses
+
+from ..data.errors import UsageError
+from ..data.settings import Settings, setting
+from .settings import PolicyGradientSettings, PpoSettings
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ImitationSettings(Settings):
+    """What cloning and GAIL have."""
+
+    demonstrations: tuple[str, ...] = setting(
+        (),
+        "A Minari dataset, a Stable Baselines or imitation .npz, or a D4RL HDF5 file. "
+        "A task may bring its own.",
+        repeated=True,
+    )
+    validation_share: float = setting(
+        0.1, "Share of the demonstrations' episodes that is held out.", low=0, high=0.9, fixed=True
+    )
+    demonstration_memory: float = setting(
+        512.0, "Megabytes of demonstrations in memory at once. More are read in pages.", low=0.001
+    )
+
+    @property
+    def needs_next_observations(self) -> bool:
+        return False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CloningSettings(PolicyGradientSettings, ImitationSettings):
+    """Behavioural cloning."""
+
+    steps: int = 4_000_000
+    unroll_length: int = 16
+    learning_rate: float = 3e-3
+    recurrent_size: int = setting(
+        0, "Width of a GRU after the dense layers; 0 for none.", low=0, high=16_384, fixed=True
+    )
+    patience: int = setting(
+        10,
+        "Stop after this many evaluations without a better one; 0 for never. "
+        "With --steps, it applies only if it is given too.",
+        low=0,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.overlap:
+            raise UsageError("bc collects nothing, so overlap does not apply to it.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GailSettings(PpoSettings, ImitationSettings):
+    """Generative adversarial imitation learning."""
+
+    steps: int = 500_000
+    learning_rate: float = 3e-4
+    value_learning_rate: float | None = 1e-3
+    critic_loss: str = setting(
+        "logistic",
+        "How the critic learns to tell demonstrations from the policy's steps.",
+        choices=("logistic", "wasserstein"),
+        fixed=True,
+    )
+    critic_network: str = setting(
+        "frames",
+        "A builder's name, or a module:callable, for a Keras model from windows to scores.",
+        fixed=True,
+        code=True,
+    )
+    critic_sizes: tuple[int, ...] = setting(
+        (64, 64), "Widths of the critic's layers.", low=1, high=16_384, fixed=True
+    )
+    critic_input: str = setting(
+        "action",
+        "What the critic sees of a step: the observation and the action, or only what followed.",
+        choices=("action", "next_observation"),
+        fixed=True,
+    )
+    critic_window: int = setting(
+        1, "Steps that the critic sees at once.", low=1, high=256, fixed=True
+    )
+    critic_updates: int = setting(5, "Critic updates for each unroll.", low=1, high=10_000)
+    critic_batch_size: int = setting(
+        256, "Windows of each kind in a critic update.", low=1, high=2**20
+    )
+    critic_learning_rate: float = setting(1e-3, "The critic's step size.", low=0, live=True)
+    gradient_penalty: float | None = setting(
+        None,
+        "Weight of the critic's gradient penalty. By default 10 for wasserstein, else 0.",
+        low=0,
+    )
+    critic_pretraining: int = setting(
+        0, "First steps during which only the critic and the value network learn.", low=0
+    )
+    cloning_updates: int = setting(
+        0,
+        "Updates that clone the demonstrations before the first step.",
+        low=0,
+        high=10**9,
+        fixed=True,
+    )
+    cloning_batch_size: int = setting(256, "Steps in each cloning update.", low=1, high=2**20)
+    cloning_learning_rate: float = setting(3e-3, "The first cloning update's step size.", low=0)
+
+    @property
+    def needs_next_observations(self) -> bool:
+        return self.critic_input == "next_observation"

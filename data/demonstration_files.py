@@ -1,0 +1,249 @@
+"""Readers of Minari, Stable Baselines, `imitation` and D4RL files. Episodes load on demand."""
+
+import contextlib
+import functools
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+from gymnasium import spaces
+
+from . import minari
+from .arrays import map_member, reading, stored
+from .demonstrations import MAX_EPISODES, LazyEpisodes, fit_field
+from .errors import UsageError
+from .spaces import map_space
+from .transition import Nest, Transition
+
+MAX_STEPS = 10**9
+_NUMBER, _FLAG = spaces.Box(-np.inf, np.inf, ()), spaces.Discrete(2)
+_FORMATS = "a Minari dataset, a Stable Baselines or imitation .npz, or a D4RL HDF5 file"
+
+Find = Callable[[str, tuple], Any]
+"""Gives the stored array of a field's leaf, or None."""
+
+
+class Wanted(NamedTuple):
+    """What demonstrations must fit."""
+
+    observation: spaces.Space
+    action: spaces.Space
+    max_episode_steps: int | None
+
+
+class _Fields(NamedTuple):
+    """A format's names for them."""
+
+    observation: str
+    action: str
+    reward: str
+
+
+class _Episode(NamedTuple):
+    """One episode's arrays, unread."""
+
+    where: str
+    wanted: Wanted
+    find: Find
+    length: int
+
+    def read(self, field: str, space: spaces.Space, more: int = 0, **how: bool) -> Nest:
+        if self.length < 1:
+            raise UsageError(f"{self.where} is empty: {field} has no steps.")
+        find = functools.partial(self.find, field)
+        with reading(f"{self.where}: {field}"):
+            return fit_field(self.where, field, space, find, self.length + more, **how)
+
+    def reached_limit(self) -> bool:
+        return self.length >= (self.wanted.max_episode_steps or np.inf)
+
+    def transitions(
+        self, fields: _Fields, terminated: bool, *, has_final: bool, following: Nest = None
+    ) -> Transition:
+        """Without a final observation, the last one stands in for it and `extras` says so."""
+        space, steps = self.wanted.observation, np.arange(self.length)
+        action = self.read(fields.action, self.wanted.action, is_action=True)
+        seen = self.read(fields.observation, space, has_final)
+        reward = np.zeros(self.length, np.float32)
+        if self.find(fields.reward, ()) is not None:
+            reward = self.read(fields.reward, _NUMBER)
+        last = steps == self.length - 1
+        known = ~last | has_final | (following is not None)
+        if following is None:
+            following = map_space(lambda _, leaf: leaf[steps + known], space, seen)
+        seen = map_space(lambda _, leaf: leaf[: self.length], space, seen)
+        ended = bool(terminated)
+        return Transition(seen, action, reward, last & ended, last & (not ended), following, known)
+
+
+def _rows(path: Path, find: Find, field: str) -> int:
+    """The length of a field that every step or episode has a row of."""
+    array = find(field, ())
+    if not getattr(array, "shape", ()) or array.dtype.kind not in "biuf":
+        raise UsageError(f"{path}: {field} is missing, or is not an array of numbers.")
+    if array.shape[0] > MAX_STEPS:
+        raise UsageError(f"{path}: {field} has {array.shape[0]:,} rows: the most is {MAX_STEPS:,}.")
+    return array.shape[0]
+
+
+def _flags(path: Path, find: Find, field: str, rows: int | None = None) -> np.ndarray:
+    """A whole field of booleans."""
+    if not _rows(path, find, field):
+        raise UsageError(f"{path} has no episodes: {field} is empty.")
+    whole = functools.partial(find, field)
+    flag = spaces.MultiBinary(1)
+    return fit_field(str(path), field, flag, whole, rows or _rows(path, find, field))[:, 0] > 0
+
+
+def _flat_episodes(
+    path: Path,
+    wanted: Wanted,
+    find: Find,
+    ends: np.ndarray,
+    build: Callable[[_Episode, int], Transition],
+    with_final: str = "",
+) -> LazyEpisodes:
+    """Episodes that are stored back to back. The field `with_final` has one more row for each."""
+
+    def load(index: int) -> Transition:
+        start, end = int(ends[index - 1]) if index else 0, int(ends[index])
+
+        def rows(field: str, keys: tuple) -> Any:
+            array, shift = find(field, keys), field == with_final
+            if not getattr(array, "shape", ()):
+                return array
+            # The last episode takes all that is left, so that surplus rows are noticed.
+            stop = end + shift * (index + 1) + (index == len(ends) - 1)
+            return array[start + shift * index : stop]
+
+        return build(_Episode(f"{path}, episode {index}", wanted, rows, end - start), index)
+
+    return LazyEpisodes(len(ends), load)
+
+
+def _stable_baselines(path: Path, wanted: Wanted, find: Find) -> LazyEpisodes:
+    starts = _flags(path, find, "episode_starts")
+    ends = np.append(np.flatnonzero(starts[1:]) + 1, len(starts))
+    listed = len(ends)
+    if find("episode_returns", ()) is not None:
+        listed = _rows(path, find, "episode_returns")
+    if listed > len(ends):
+        raise UsageError(
+            f"{path}, episode {len(ends)} is missing: episode_returns lists {listed:,} episodes, "
+            f"but episode_starts marks {len(ends):,}. Is the file cut short?"
+        )
+
+    def build(episode: _Episode, _: int) -> Transition:
+        fields = _Fields("obs", "actions", "rewards")
+        return episode.transitions(fields, not episode.reached_limit(), has_final=False)
+
+    return _flat_episodes(path, wanted, find, ends, build)
+
+
+def _imitation(path: Path, wanted: Wanted, find: Find) -> LazyEpisodes:
+    steps, count = _rows(path, find, "acts"), _rows(path, find, "indices")
+    terminal, ends = _flags(path, find, "terminal", count + 1), np.array([steps])
+    if count:
+        whole = functools.partial(find, "indices")
+        ends = np.append(
+            fit_field(str(path), "indices", spaces.Discrete(MAX_STEPS), whole, count), steps
+        )
+
+    def build(episode: _Episode, index: int) -> Transition:
+        ended = terminal[index] and not episode.reached_limit()
+        return episode.transitions(_Fields("obs", "acts", "rews"), ended, has_final=True)
+
+    return _flat_episodes(path, wanted, find, ends, build, with_final="obs")
+
+
+def _d4rl(path: Path, wanted: Wanted, find: Find) -> LazyEpisodes:
+    terminals = _flags(path, find, "terminals")
+    timed = find("timeouts", ()) is not None
+    over = terminals | _flags(path, find, "timeouts", len(terminals)) if timed else terminals
+    ends = np.append(np.flatnonzero(over[:-1]) + 1, len(over))
+    if not timed and (limit := wanted.max_episode_steps):
+        spans = zip([0, *ends], ends, strict=False)
+        ends = np.concatenate([[*range(start + limit, end, limit), end] for start, end in spans])
+
+    def build(episode: _Episode, index: int) -> Transition:
+        ended = terminals[ends[index] - 1] and not episode.reached_limit()
+        following = None
+        if find("next_observations", ()) is not None:
+            following = episode.read("next_observations", wanted.observation)
+        fields = _Fields("observations", "actions", "rewards")
+        return episode.transitions(fields, ended, has_final=False, following=following)
+
+    return _flat_episodes(path, wanted, find, ends, build)
+
+
+def _minari(path: Path, wanted: Wanted, file: h5py.File) -> LazyEpisodes:
+    def load(index: int) -> Transition:
+        where, group = f"{path}, episode {index}", stored(file, f"episode_{index}")
+        if not isinstance(group, h5py.Group):
+            raise UsageError(
+                f"{where} is missing: there is no episode_{index}. Is the file cut short?"
+            )
+
+        def find(field: str, keys: tuple) -> Any:
+            array = stored(group, minari.key(field, keys))
+            return (
+                minari.decode(array, wanted.observation, keys) if field == "observations" else array
+            )
+
+        episode = _Episode(where, wanted, find, _rows(Path(where), find, "terminations"))
+        terminated = episode.read("terminations", _FLAG)[-1]
+        fields = _Fields("observations", "actions", "rewards")
+        return episode.transitions(fields, terminated, has_final=True)
+
+    found = sum(name.startswith("episode_") for name in file)
+    return LazyEpisodes(max(found, minari.listed_episodes(path)), load)
+
+
+def _open_npz(path: Path, wanted: Wanted, files: contextlib.ExitStack) -> LazyEpisodes:
+    archive = files.enter_context(zipfile.ZipFile(path))
+    names = [name.removesuffix(".npy") for name in archive.namelist()]
+
+    @functools.cache
+    def find(field: str, keys: tuple) -> Any:
+        with reading(f"{path}: {field}"):
+            return map_member(archive, f"{field}.npy") if field in names and not keys else None
+
+    if "acts" in names:
+        return _imitation(path, wanted, find)
+    if {"obs", "episode_starts"} & set(names):
+        return _stable_baselines(path, wanted, find)
+    if "terminals" in names:
+        return _d4rl(path, wanted, find)
+    raise UsageError(f"{path} holds {', '.join(names) or 'nothing':.200}, so it is not {_FORMATS}.")
+
+
+def _open_hdf5(path: Path, wanted: Wanted, files: contextlib.ExitStack) -> LazyEpisodes:
+    file = files.enter_context(h5py.File(path, "r"))
+    if {"observations", "terminals"} & set(file):
+        return _d4rl(path, wanted, lambda field, keys: stored(file, minari.key(field, keys)))
+    if len(file) and not any(name.startswith("episode_") for name in file):
+        raise UsageError(f"{path} holds {', '.join(file):.200}, so it is not {_FORMATS}.")
+    return _minari(path, wanted, file)
+
+
+def open_episodes(path: Path, wanted: Wanted, files: contextlib.ExitStack) -> Sequence[Transition]:
+    """The episodes at `path`, which can be read until `files` closes."""
+    if path.is_dir():
+        path = minari.find_file(path)
+    if not path.is_file():
+        raise UsageError(f"There are no demonstrations at {path}: no such file.")
+    with reading(path):
+        if h5py.is_hdf5(path):
+            episodes = _open_hdf5(path, wanted, files)
+        elif zipfile.is_zipfile(path):
+            episodes = _open_npz(path, wanted, files)
+        else:
+            raise UsageError(f"{path} is empty or cut short, or is not {_FORMATS}.")
+    if not 0 < len(episodes) <= MAX_EPISODES:
+        raise UsageError(
+            f"{path} has {len(episodes) or 'no':} episodes. It needs 1 to {MAX_EPISODES:,}."
+        )
+    return episodes

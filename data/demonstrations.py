@@ -1,0 +1,134 @@
+"""Recorded episodes, split for training and validation, and checked against an environment."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from .arrays import load_array, reading
+from .errors import UsageError
+from .spaces import array_dtype, field_name, leaves, map_space
+from .transition import Nest, Transition
+
+MAX_EPISODES = 1_000_000
+MAX_EPISODE_NUMBERS = 2**30
+"""In one field of one episode, which is read whole."""
+
+_ACTION_SLACK = 0.01
+
+
+class LazyEpisodes(Sequence[Transition]):
+    """`count` episodes, each made by `load(index)` whenever it is asked for."""
+
+    def __init__(self, count: int, load: Callable[[int], Transition]) -> None:
+        self._indices, self._load = range(count), load
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._load(self._indices[index])
+
+
+@dataclasses.dataclass(frozen=True)
+class Demonstrations:
+    """Episodes, each a `Transition` of arrays [time, ...] in the environment's spaces.
+
+    An episode's `extras` may mark, as booleans [time], the steps whose next observation is known.
+
+    Attributes:
+        name: For messages.
+    """
+
+    name: str
+    train: Sequence[Transition]
+    validation: Sequence[Transition]
+
+
+def split_episodes(
+    name: str, parts: Sequence[Sequence[Transition]], share: float
+) -> Demonstrations:
+    """Holds out a `share` of all the parts' episodes, the same ones in every run.
+
+    Both sides get at least one episode, so a single one serves as both.
+    """
+    places = [(part, index) for part in parts for index in range(len(part))]
+    order = np.random.default_rng(0).permutation(len(places))
+    held = max(1, min(round(share * len(order)), len(order) - 1))
+
+    def choose(chosen: np.ndarray) -> LazyEpisodes:
+        def load(index: int) -> Transition:
+            part, own = places[chosen[index]]
+            return part[own]
+
+        return LazyEpisodes(len(chosen), load)
+
+    validation = choose(order[:held])
+    return Demonstrations(name, choose(order[held:]) or validation, validation)
+
+
+def _limits(leaf: Any, is_action: bool) -> tuple[Any, Any]:
+    if isinstance(leaf, spaces.MultiBinary):
+        return 0, 1
+    if not isinstance(leaf, spaces.Box):
+        return leaf.start, leaf.start + getattr(leaf, "nvec", getattr(leaf, "n", 0)) - 1
+    if leaf.dtype.kind != "f":
+        return leaf.low, leaf.high
+    if not is_action:  # Environments often step over the bounds that they declare.
+        return -np.finfo(np.float32).max, np.finfo(np.float32).max
+    low, high = leaf.low.astype(float), leaf.high.astype(float)
+    slack = _ACTION_SLACK * np.where(high - low < 1e30, high - low, 1)
+    return low - slack, high + slack
+
+
+def _fit_leaf(where: str, leaf: Any, stored: Any, rows: int, is_action: bool) -> np.ndarray:
+    if not getattr(stored, "shape", ()):
+        raise UsageError(f"{where} is missing, or is not an array. The environment has {leaf}.")
+    if [size for size in stored.shape[1:] if size != 1] != [n for n in leaf.shape if n != 1]:
+        raise UsageError(
+            f"{where} has shape {tuple(stored.shape[1:])} at each step, but the environment's "
+            f"{leaf} needs {leaf.shape}."
+        )
+    if stored.shape[0] != rows:
+        raise UsageError(
+            f"{where} has {stored.shape[0]:,} rows where {rows:,} are needed. "
+            "Is the file cut short?"
+        )
+    with reading(where):
+        values = load_array(where, stored, MAX_EPISODE_NUMBERS).reshape(rows, *leaf.shape)
+    low, high = _limits(leaf, is_action)
+    fits = np.isfinite(values) & (values >= low) & (values <= high)
+    if values.dtype.kind == "f" and array_dtype(leaf).kind != "f":
+        fits &= values == np.round(values)
+    if not fits.all():
+        place = tuple(np.argwhere(~fits)[0])
+        value = values[place]
+        reason = f"outside the environment's {leaf}" if math.isfinite(value) else "not finite"
+        shown = "NaN" if math.isnan(value) else value
+        raise UsageError(f"{where} holds {shown} at step {place[0]}, which is {reason}.")
+    return values.astype(array_dtype(leaf), copy=False)
+
+
+def fit_field(
+    where: str,
+    field: str,
+    space: spaces.Space,
+    find: Callable[[tuple], Any],
+    rows: int,
+    *,
+    is_action: bool = False,
+) -> Nest:
+    """One field of an episode as arrays [rows, ...] of the space's shapes and types.
+
+    Args:
+        where: The file and the episode, for errors.
+        find: Gives the stored array for a leaf's path of keys, or None.
+    """
+    fitted = (
+        _fit_leaf(f"{where}: {field_name(field, path)}", leaf, find(path), rows, is_action)
+        for path, leaf in leaves(space)
+    )
+    return map_space(lambda _: next(fitted), space)

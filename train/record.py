@@ -1,0 +1,37 @@
+"""The `record` binary."""
+
+import dataclasses
+from typing import Any
+
+from ..data.settings import setting
+from .command import ReadOptions, reader
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(ReadOptions):
+    """Its flags."""
+
+    output: str = setting("", "The new dataset's folder. By default recording-v0/ in the run.")
+    episodes: int = setting(100, "How many to record.", low=1, high=10**6)
+    stochastic: bool = setting(False, "Sample actions as in training.")
+    seed: int = setting(0, "Chooses the episodes.", low=0, high=2**31)
+
+
+def main(options: Options, run: Any) -> None:
+    """Writes the dataset."""
+    path = run.record(
+        options.output or run.folder.path / "recording-v0",
+        options.episodes,
+        stochastic=options.stochastic,
+        seed=options.seed,
+    )
+    options.show(
+        {"output": str(path), "episodes": options.episodes},
+        f"Wrote {options.episodes:,} episodes to {path}.",
+    )
+
+
+COMMAND = reader("record", Options, main)
+
+if __name__ == "__main__":
+    COMMAND.run()
