@@ -19,6 +19,8 @@ from . import critic_losses as losses
 from .agent import Agent
 from .imitation_settings import GailSettings
 
+_USUAL_PENALTY = {"wasserstein": 10.0, "logistic": 0.1}
+
 
 class Windows(NamedTuple):
     """The critic's inputs [N, window, ...] for one side, and weights [N] that add up to 1."""
@@ -126,7 +128,7 @@ class Critic:
         settings, metrics = self._settings, self.judge(expert, policy)
         weight = settings.gradient_penalty
         if weight is None:
-            weight = 10.0 if settings.critic_loss == "wasserstein" else 0.0
+            weight = _USUAL_PENALTY[settings.critic_loss]
         if not weight:
             return metrics["loss"], metrics
         mix = randomness.uniform(seed, expert.weight.shape)

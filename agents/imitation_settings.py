@@ -83,14 +83,14 @@ class GailSettings(PpoSettings, ImitationSettings):
     critic_window: int = setting(
         1, "Steps that the critic sees at once.", low=1, high=256, fixed=True
     )
-    critic_updates: int = setting(5, "Critic updates for each unroll.", low=1, high=10_000)
+    critic_updates: int = setting(20, "Critic updates for each unroll.", low=1, high=10_000)
     critic_batch_size: int = setting(
         256, "Windows of each kind in a critic update.", low=1, high=2**20
     )
     critic_learning_rate: float = setting(1e-3, "The critic's step size.", low=0, live=True)
     gradient_penalty: float | None = setting(
         None,
-        "Weight of the critic's gradient penalty. By default 10 for wasserstein, else 0.",
+        "Weight of the critic's gradient penalty. By default 10 for wasserstein, and 0.1 for logistic.",
         low=0,
     )
     critic_pretraining: int = setting(

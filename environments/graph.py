@@ -56,6 +56,8 @@ class GraphEnvironment(Environment):
         self.observation_space = dynamics.observation_space
         self.action_space = dynamics.action_space
         self.max_episode_steps = max_episode_steps or dynamics.max_episode_steps
+        # A variable, so that a curriculum can change it inside a compiled loop.
+        self.step_limit = tf.Variable(self.max_episode_steps or tf.int32.max, trainable=False)
         self._random = RandomStream(0, "environment")
         self._state = tensors.make_variables(self.draw_starts(num_envs))
         self._age = tf.Variable(tf.zeros(num_envs, tf.int32), trainable=False)
@@ -83,7 +85,7 @@ class GraphEnvironment(Environment):
             tensors.read(self._state), action, self._random.next()
         )
         age = self._age + 1
-        truncated = (age >= (self.max_episode_steps or tf.int32.max)) | dynamics.is_cut(state)
+        truncated = (age >= self.step_limit) | dynamics.is_cut(state)
         done = terminated | truncated
         fresh = tensors.where(done, starts, state)
         tensors.assign(self._state, fresh)
