@@ -43,7 +43,7 @@ def image_encoder(name: str, stages: Sequence[str] = ("P3", "P4", "P5")) -> kera
     if not set(stages) <= set(pyramid):
         raise ValueError(
             f"The encoder {name!r} has the stages {', '.join(pyramid) or '(none)'}, "
-            f"not {', '.join(stages)}. Set stages, or choose a convolutional backbone."
+            f"not {', '.join(stages)}. Set backbone_stages, or choose a convolutional backbone."
         )
     trunk = keras.Model(backbone.input, [pyramid[stage] for stage in stages])
     pixels = keras.Input((None, None, 3))

@@ -18,6 +18,8 @@ from .stages import plan_stages
 
 _PATHS = ("data", "eval_data", "images", "demonstrations")
 _PATHS += ("image_encoder", "sentence_encoder", "feature_cache")
+# These name no folder, even where one has that name.
+_BUILT_IN = (("image_encoder", "patches"), ("sentence_encoder", "words"))
 _OF_THE_ENVIRONMENT = ("env_kwargs", "max_episode_steps", "eval_max_steps", "latency", "interval")
 _OF_THE_ENVIRONMENT += ("queries", "baselines")
 
@@ -134,7 +136,11 @@ def resolve(
     chosen = (
         from_file | dict(given) | {name: user_code.label(value) for name, value in code.items()}
     )
-    chosen |= {name: _absolute(value) for name, value in chosen.items() if _is_path(name)}
+    chosen |= {
+        name: _absolute(value)
+        for name, value in chosen.items()
+        if _is_path(name) and (name, value) not in _BUILT_IN
+    }
     applied = [name for name in named if name != "none"]
     values = dict(saved["settings"]) if saved else {}
     for name in applied:

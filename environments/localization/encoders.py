@@ -85,7 +85,9 @@ class Encoders:
         """Float pixels -> one feature map, or a list of them."""
         if self.names["images"] == "patches":
             return encode_patches
-        return _load(self._networks.image_encoder, self.names["images"], self._settings.stages)
+        return _load(
+            self._networks.image_encoder, self.names["images"], self._settings.backbone_stages
+        )
 
     @functools.cached_property
     def sentences(self) -> SentenceEncoder:

@@ -28,7 +28,7 @@ class SearchSettings(Settings):
         None, "Labelled photos for evaluate to report on. They never pick the best checkpoint."
     )
     images: str | None = setting(None, "The photos' folder, if it is not near the labels.")
-    validation_share: float = _fixed(
+    held_out_share: float = _fixed(
         0.12,
         "Share of the training photos held out when the data has no validation split.",
         low=0.01,
@@ -54,7 +54,7 @@ class SearchSettings(Settings):
         "A keras-hub backbone by name or folder, or 'patches' for none. By default "
         f"{IMAGE_ENCODER} for photos and patches for generated scenes.",
     )
-    stages: tuple[str, ...] = _fixed(("P3", "P4", "P5"), "The backbone's levels to use.")
+    backbone_stages: tuple[str, ...] = _fixed(("P3", "P4", "P5"), "The backbone's levels to use.")
     image_size: int = _fixed(
         224, "Side of the square that photos are resized to.", low=32, high=1024
     )
@@ -130,9 +130,10 @@ class SearchSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 < len(self.stages) <= self.feature_channels:
+        if not 0 < len(self.backbone_stages) <= self.feature_channels:
             raise UsageError(
-                f"stages={self.stages} needs one stage or more, and a channel for each."
+                f"backbone_stages={self.backbone_stages} needs one stage or more, "
+                "and a channel for each."
             )
         if (
             self.view == "features"
@@ -177,7 +178,7 @@ class TextSettings(SearchSettings):
 
     scenes: int = 2000
     augment_to: int = 7000
-    stages: tuple[str, ...] = ("P3", "P4")
+    backbone_stages: tuple[str, ...] = ("P3", "P4")
     search_steps: int = 200
     max_words: int = _fixed(
         8,

@@ -47,7 +47,7 @@ class PhotoSource:
             splits = {"train": splits.popitem()[1]}
         if "validation" not in splits:
             splits["train"], splits["validation"] = hold_out(
-                splits["train"], settings.validation_share
+                splits["train"], settings.held_out_share
             )
             if not splits["train"]:
                 raise UsageError(f"{settings.data} needs two different labelled photos or more.")

@@ -1,14 +1,18 @@
+import collections
 import contextlib
+import itertools
 import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lockstep.agents.registry import AGENTS
 from lockstep.data import UsageError
+from lockstep.environments.registry import TASKS
 from lockstep.train.config import all_declarations, resolve
 from lockstep.train.config_files import preset_settings, presets
-from lockstep.train.settings import LaunchSettings
+from lockstep.train.settings import LaunchSettings, RunSettings
 
 CARTPOLE = {"env": "CartPole-v1"}
 
@@ -81,3 +85,10 @@ def test_any_value_for_any_setting_is_refused_by_name_or_survives_saving(value):
         with contextlib.suppress(UsageError):
             parsed = declaration.parse(value)
             assert declaration.parse(json.loads(json.dumps(parsed, allow_nan=False))) == parsed
+
+
+def test_no_two_parts_of_a_run_share_a_settings_name():
+    for agent, task in itertools.product(AGENTS.values(), TASKS.values()):
+        kinds = (RunSettings, LaunchSettings, agent.settings, task.settings)
+        counts = collections.Counter(name for kind in kinds for name in kind.declarations())
+        assert [name for name, count in counts.items() if count > 1] == []

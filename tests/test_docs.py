@@ -1,0 +1,134 @@
+"""Runs each page's commands and snippets in order, with every training made tiny."""
+
+import importlib
+import importlib.util
+import re
+import runpy
+import shlex
+import sys
+import types
+from pathlib import Path
+
+import label_samples
+import numpy as np
+import pytest
+
+from lockstep.agents.registry import AGENTS
+from lockstep.environments.localization.encoders import encode_words
+from lockstep.environments.permutations.splits import DRAWN
+from lockstep.environments.registry import TASKS
+from lockstep.train import config, trainer
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+TINY = {
+    "num_envs": 2,
+    "unroll_length": 4,
+    "num_minibatches": 1,
+    "num_epochs": 1,
+    "eval_every": 0,
+    "max_episode_steps": 12,
+    "replay_capacity": 64,
+    "batch_size": 4,
+    "scenes": 12,
+    "guide_updates": 1,
+    "search_steps": 3,
+    "image_encoder": "patches",
+    "sentence_encoder": "words",
+    "image_size": 64,
+    "channels": 8,
+    "augment_to": 0,
+    "search_budget": 10,
+    "search_episodes": 1,
+    "cloning_updates": 1,
+    "stages": (),
+}
+
+
+def localization_files():
+    for labels in label_samples.voc(Path("cells"), 4).rglob("*.xml"):
+        labels.write_text(labels.read_text().replace("cat", "WBC"))
+    for split in ("train", "val"):
+        label_samples.image_list(Path("words", split), 4)
+    for name in ("new_photos/a.jpg", "street.jpg", "cell.jpg"):
+        label_samples.photo(Path(name))
+    return {"vector": encode_words(["WBC"])[0]}
+
+
+def permutation_files():
+    cities = "".join(f"{city + 1} {city} {city * city % 7}\n" for city in range(6))
+    header = "TYPE: TSP\nDIMENSION: 6\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\n"
+    Path("berlin52.tsp").write_text(header + cities)
+    np.savetxt("today.csv", np.random.default_rng(0).random((4, 2)), delimiter=",")
+    return {}
+
+
+USERS_FILES = {"localization": localization_files, "permutations": permutation_files}
+
+
+@pytest.fixture
+def tiny(monkeypatch, tmp_path):
+    start = trainer.Trainer.__init__
+
+    def shrunk(self, *, hooks=(), **given):
+        launch, settings = config.LaunchSettings.split(given)
+        whole = config.resolve(settings, launch)
+        small = {name: value for name, value in TINY.items() if name in whole.declarations()}
+        steps = 8 + whole.agent.steps // 10_000 % 8 * 8
+        start(self, hooks=hooks, **given | small | {"steps": steps, "debug": True})
+
+    monkeypatch.setattr(trainer.Trainer, "__init__", shrunk)
+    monkeypatch.setitem(sys.modules, "snippet", types.ModuleType("snippet"))
+    monkeypatch.setitem(DRAWN, "test", 4)
+    monkeypatch.chdir(tmp_path)
+    tables = [(table, dict(table)) for table in (AGENTS, TASKS)]
+    yield
+    for table, before in tables:
+        for name in table.keys() - before.keys():
+            del table[name]
+
+
+def run_command(line):
+    """The benchmarks and the make targets are too long to run here, so they need only exist."""
+    program, name, *arguments = shlex.split(line, comments=True)
+    if program == "lockstep":
+        importlib.import_module(f"lockstep.train.{name}").COMMAND._run(arguments)
+    elif program == "make":
+        assert f"\n{name}:" in (ROOT / "Makefile").read_text()
+    else:
+        assert (program, (ROOT / name).is_file()) == ("python", True), line
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem
+)
+def test_a_page_runs_as_written(page, tiny):
+    if page.stem == "tf-agents" and not importlib.util.find_spec("tf_agents"):
+        pytest.skip("TF-Agents is not installed")
+    names = vars(sys.modules["snippet"])
+    names |= USERS_FILES.get(page.stem, dict)()
+    for language, code in BLOCK.findall(page.read_text()):
+        if file := re.match(r"# (\w+\.py)\n", code):
+            Path(file[1]).write_text(code)
+        elif language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        else:
+            for line in code.replace("\\\n", " ").splitlines():
+                if shlex.split(line, comments=True):
+                    run_command(line)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text())
+    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        path = page.parent / (target or page.name)
+        assert path.exists(), target
+        if heading:
+            assert f"# {heading.replace('-', ' ')}\n" in path.read_text().lower().replace("-", " ")
+
+
+def test_the_flag_reference_is_current():
+    reference = runpy.run_path(str(ROOT / "docs" / "write_flags.py"))["reference"]
+    assert (ROOT / "docs" / "flags.md").read_text() == reference(), "Run docs/write_flags.py"
