@@ -1,0 +1,228 @@
+import contextlib
+import io
+import json
+
+import h5py
+import numpy as np
+import pytest
+import tensorflow as tf
+from gymnasium import spaces
+from PIL import Image
+
+from lockstep.data import UsageError, minari
+from lockstep.data.demonstration_files import Wanted, open_episodes
+from lockstep.data.demonstrations import split_episodes
+from lockstep.data.transition import Transition
+
+WANTED = Wanted(spaces.Box(-np.inf, np.inf, (2,)), spaces.Discrete(3, start=-1), 4)
+LENGTHS = (3, 4, 2)
+FORMATS = ("minari", "stable_baselines", "imitation", "d4rl")
+
+
+def episode(number, length):
+    """Shows [episode, step]. It terminates unless it lasts for the limit of 4."""
+    seen = np.float32([[number, step] for step in range(length + 1)])
+    steps = np.arange(length)
+    last = steps == length - 1
+    return Transition(
+        seen[:-1], steps % 3 - 1, steps + 0.5, last & (length < 4), last & (length == 4), seen[1:]
+    )
+
+
+EPISODES = [episode(*pair) for pair in enumerate(LENGTHS)]
+
+
+def flat_arrays(format):
+    flat = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *EPISODES)
+    if format == "stable_baselines":
+        return {
+            "obs": flat.observation,
+            "actions": flat.action[:, None],
+            "rewards": flat.reward,
+            "episode_starts": np.roll(flat.done, 1),
+            "episode_returns": np.array([own.reward.sum() for own in EPISODES]),
+        }
+    if format == "imitation":
+        return {
+            "obs": np.concatenate(
+                [[*own.observation, own.next_observation[-1]] for own in EPISODES]
+            ),
+            "acts": flat.action,
+            "rews": flat.reward,
+            "indices": np.cumsum(LENGTHS)[:-1],
+            "terminal": np.ones(3, bool),
+            "infos": np.array([{}] * 9),
+        }
+    names = ("observations", "actions", "rewards", "terminals", "timeouts")
+    return dict(zip(names, flat, strict=False))
+
+
+def write(folder, format, change=lambda arrays: None):
+    """Writes the episodes. `change` may first edit the arrays: all steps', or Minari's episode 1."""
+    if format == "minari":
+        minari.write_dataset(folder / "set", EPISODES, *WANTED[:2])
+        with h5py.File(folder / "set/data/main_data.hdf5", "a") as file:
+            group = file["episode_1"]
+            arrays = {name: group.pop(name)[:] for name in list(group) if name != "infos"}
+            change(arrays)
+            group.update(arrays)
+        return folder / "set"
+    arrays = flat_arrays(format)
+    change(arrays)
+    if format == "d4rl":
+        with h5py.File(folder / "set.hdf5", "w") as file:
+            file.update(arrays)
+        return folder / "set.hdf5"
+    np.savez_compressed(folder / "set.npz", **arrays)
+    return folder / "set.npz"
+
+
+def read(path, wanted=WANTED):
+    with contextlib.ExitStack() as files:
+        return list(open_episodes(path, wanted, files))
+
+
+def name_of(arrays, start):
+    return next(name for name in arrays if name.startswith(start))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_format_gives_the_same_transitions(tmp_path, format):
+    for found, expected in zip(read(write(tmp_path, format)), EPISODES, strict=True):
+        for own, other in zip(found[:5], expected[:5], strict=True):
+            np.testing.assert_array_equal(own, other)
+        known = found.extras
+        assert known[:-1].all() and known[-1] == (format in ("minari", "imitation"))
+        np.testing.assert_array_equal(
+            found.next_observation[known], expected.next_observation[known]
+        )
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    ("start", "value", "message"),
+    [("obs", np.nan, "NaN"), ("rew", np.inf, "inf"), ("act", 2, "2.0"), ("act", 0.5, "0.5")],
+)
+def test_a_bad_value_is_refused_with_file_episode_and_field(
+    tmp_path, format, start, value, message
+):
+    def change(arrays):
+        name = name_of(arrays, start)
+        arrays[name] = arrays[name].astype(float)
+        arrays[name][1 if format == "minari" else 5] = value
+
+    with pytest.raises(UsageError, match=rf"set.*, episode 1: {start}\w* holds {message} at step"):
+        read(write(tmp_path, format, change))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("resize", [lambda rows: rows[:-1], lambda rows: np.vstack([rows, rows])])
+def test_a_field_of_the_wrong_length_is_refused(tmp_path, format, resize):
+    def change(arrays):
+        arrays[name_of(arrays, "obs")] = resize(arrays[name_of(arrays, "obs")])
+
+    with pytest.raises(UsageError, match=r"set.*, episode [12]: obs\w* has .* rows"):
+        read(write(tmp_path, format, change))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_misfit_spaces_are_refused(tmp_path, format):
+    path = write(tmp_path, format)
+    with pytest.raises(UsageError, match=r"episode 0: obs\w* has shape \(2,\).*\(3,\)"):
+        read(path, WANTED._replace(observation=spaces.Box(0, 9, (3,))))
+    with pytest.raises(UsageError, match=r"episode 0: obs\w*/arm is missing"):
+        read(path, WANTED._replace(observation=spaces.Dict(arm=WANTED.observation)))
+    with pytest.raises(UsageError, match=r"episode 0: act\w* holds -1 .* outside"):
+        read(path, WANTED._replace(action=spaces.Box(0, 1, (1,))))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_empty_arrays_are_refused(tmp_path, format):
+    def change(arrays):
+        arrays.update({name: array[:0] for name, array in arrays.items()})
+
+    with pytest.raises(UsageError, match=r"set.*empty"):
+        read(write(tmp_path, format, change))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("share", [0, 0.5, 0.99])
+def test_a_file_that_is_cut_short_is_refused(tmp_path, format, share):
+    path = write(tmp_path, format)
+    file = minari.find_file(path) if path.is_dir() else path
+    file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
+    with pytest.raises(UsageError, match=file.name):
+        read(path)
+
+
+def test_a_minari_dataset_with_fewer_episodes_than_it_lists_is_refused(tmp_path):
+    path = write(tmp_path, "minari")
+    (path / "data/metadata.json").write_text(json.dumps({"total_episodes": 4}))
+    with pytest.raises(UsageError, match="episode 3 is missing"):
+        read(path)
+
+
+def test_pickles_are_never_loaded(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "sprung").touch, ()
+
+    trap = np.array([Trap()] * 12)
+    assert len(read(write(tmp_path, "imitation", lambda own: own.update(infos=trap)))) == 3
+    with pytest.raises(UsageError, match=r"set\.npz: obs"):
+        read(write(tmp_path, "imitation", lambda own: own.update(obs=trap)))
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_links_to_other_files_are_not_followed(tmp_path):
+    other = write(tmp_path, "d4rl").rename(tmp_path / "other.hdf5")
+    link = h5py.ExternalLink(other, "actions")
+    with pytest.raises(UsageError, match="actions is missing"):
+        read(write(tmp_path, "d4rl", lambda own: own.update(actions=link)))
+
+
+def test_d4rl_needs_no_rewards_or_timeouts_and_may_hold_next_observations(tmp_path):
+    def change(arrays):
+        del arrays["rewards"], arrays["timeouts"]
+        arrays["next_observations"] = arrays["observations"] + [0, 1]
+
+    for found, expected in zip(read(write(tmp_path, "d4rl", change)), EPISODES, strict=True):
+        assert found.extras.all() and not found.reward.any()
+        np.testing.assert_array_equal(found.next_observation, expected.next_observation)
+        np.testing.assert_array_equal(found.truncated, expected.truncated)
+
+
+def test_minari_pictures_may_be_jpegs(tmp_path):
+    def change(arrays):
+        buffer = io.BytesIO()
+        Image.new("L", (40, 32), 200).save(buffer, "JPEG")
+        arrays["observations"] = np.tile(np.frombuffer(buffer.getvalue(), np.uint8), (5, 1))
+
+    wanted = WANTED._replace(observation=spaces.Box(0, 255, (32, 40), np.uint8))
+    with contextlib.ExitStack() as files:
+        pictures = open_episodes(write(tmp_path, "minari", change), wanted, files)[1].observation
+    np.testing.assert_array_equal(pictures, np.full((4, 32, 40), 200))
+
+
+def test_validation_holds_whole_episodes_that_training_lacks():
+    parts = [[episode(number, 2) for number in own] for own in (range(25), range(25, 40))]
+    split = split_episodes("", parts, 0.1)
+    train, held = (
+        [own.observation[0, 0] for own in side] for side in (split.train, split.validation)
+    )
+    assert len(held) == 4 and sorted(train + held) == list(range(40))
+
+
+@pytest.mark.parametrize(
+    ("name", "episodes", "mean_return"),
+    [
+        ("stable_baselines/expert_cartpole.npz", 100, 495.3),
+        ("imitation/cartpole_final.npz", 57, 473.1),
+    ],
+)
+def test_published_experts(real_data, name, episodes, mean_return):
+    wanted = Wanted(spaces.Box(-np.inf, np.inf, (4,)), spaces.Discrete(2), 500)
+    found = read(real_data / "demonstrations" / name, wanted)
+    assert len(found) == episodes
+    assert np.mean([own.reward.sum() for own in found]) == pytest.approx(mean_return, abs=0.1)
+    assert all(own.terminated[-1] == (len(own.reward) < 500) for own in found)
