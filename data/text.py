@@ -16,8 +16,13 @@ def read_text(path: Path, *, max_bytes: int) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     if len(content) > max_bytes:
         raise UsageError(f"{path} is larger than the limit of {max_bytes:,} bytes.")
+    return decode_text(content, path)
+
+
+def decode_text(content: bytes, name: object) -> str:
+    """As `read_text`, for bytes from somewhere that messages call `name`."""
     encodings = ["utf_8", "utf_16", "cp1252"]
     match = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
     if match is None:
-        raise UsageError(f"{path} is not a text file. Save it as UTF-8.")
+        raise UsageError(f"{name} is not a text file. Save it as UTF-8.")
     return "\n".join(str(match).lstrip("\ufeff").splitlines())

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import gymnasium
 
 from ..data.settings import Settings
+from .basketball.settings import DefenseSettings, GameSettings
 from .localization.settings import ExpressionSettings, TextSettings
 from .permutations.settings import OwnPermutationSettings, PermutationSettings
 
@@ -46,6 +47,17 @@ TASKS |= {
     for name, env, settings in [
         ("ReferringExpression", "ExpressionEnv", ExpressionSettings),
         ("TextLocalization", "TextEnv", TextSettings),
+    ]
+}
+TASKS |= {
+    f"lockstep/{name}-v0": Entry(
+        f"{__package__}.basketball.task:{kind}Task",
+        f"{__package__}.basketball.env:{kind}Env",
+        settings,
+    )
+    for name, kind, settings in [
+        ("BasketballDefense", "Defense", DefenseSettings),
+        ("Basketball", "Game", GameSettings),
     ]
 }
 

@@ -8,3 +8,5 @@ from .heads import ActionHead as ActionHead
 from .normalizers import Normalizer as Normalizer
 from .pretrained import image_encoder as image_encoder
 from .pretrained import sentence_encoder as sentence_encoder
+from .temporal import residual_critic as residual_critic
+from .temporal import temporal_conv as temporal_conv

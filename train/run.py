@@ -23,7 +23,7 @@ from .console import note
 from .folder import RunFolder
 from .recording import record
 from .tasks import make_task
-from .world import UserWorld, World, make_world
+from .world import TaskWorld, UserWorld, World, make_world
 
 PathLike = str | os.PathLike
 _EVALUATION_SEED, _RECORDING_SEED = 1_000_003, 2_000_003
@@ -140,12 +140,18 @@ class Run:
     def visualize(
         self, output: PathLike, episodes: int = 1, *, split: str | None = None, seed: int = 0
     ) -> Path:
-        """Films episodes as `.mp4` or `.gif`."""
+        """Films episodes as `.mp4` or `.gif`. For a `.png`, draws the task's chart of a split."""
         from .video import check_name, write_video
 
         self._check_split(split)
-        path = check_name(Path(output).expanduser())
+        path = Path(output).expanduser()
         with self.world() as world:
+            if isinstance(world, TaskWorld) and path.suffix.lower() == ".png":
+                figure = world.task.chart(self.agent, split=split)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                figure.savefig(path)
+                return path
+            check_name(path)
             return write_video(
                 path,
                 *world.frames(

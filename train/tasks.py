@@ -4,6 +4,8 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
+from ..agents.imitation_settings import ImitationSettings
+from ..agents.two_trunk import TwoTrunk
 from ..environments.registry import TASKS
 from ..environments.task import Task, TaskContext
 from .config import Config
@@ -43,10 +45,8 @@ def make_task(config: Config, folder: RunFolder, say: Callable[[str], None]) -> 
 
 
 def for_sides(config: Config, make: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """`make`, or for a task with rival sides a function that makes an agent for each."""
+    """`make`, or where a task has rivals that learn from reward, an agent from it for each."""
     sides = getattr(config.task, "sides", None)
-    if not sides:
+    if not sides or isinstance(config.agent, ImitationSettings):
         return make
-    return lambda context: pkgutil.resolve_name("lockstep.agents.two_trunk:TwoTrunk")(
-        make, context, sides
-    )
+    return lambda context: TwoTrunk(make, context, sides)

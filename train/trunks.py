@@ -18,6 +18,8 @@ BUILDERS = {
     "dense": "lockstep.networks.builders:dense",
     "conv": "lockstep.networks.builders:conv",
     "fusion": "lockstep.networks.fusion:fusion",
+    "temporal_conv": "lockstep.networks.temporal:temporal_conv",
+    "residual": "lockstep.networks.temporal:residual_critic",
     "resnet50": "lockstep.networks.pretrained:pretrained_trunk",
 }
 """The names that `--network` takes."""

@@ -11,7 +11,9 @@ from .command import ReadOptions, reader
 class Options(ReadOptions):
     """Its flags."""
 
-    output: str = setting("", "An .mp4 or .gif file. By default video.mp4 in the run.")
+    output: str = setting(
+        "", "An .mp4 or .gif file, or a .png for a task's chart. By default video.mp4 in the run."
+    )
     episodes: int = setting(1, "How many to film.", low=1, high=1000)
     split: str | None = setting(
         None, "The split of a task's data. By default its test split, else validation."

@@ -1,0 +1,1 @@
+"""Recorded basketball plays."""

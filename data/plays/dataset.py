@@ -1,0 +1,150 @@
+"""Reading all the plays in a file, archive or folder, and splitting them by game."""
+
+import hashlib
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePath
+
+from ..errors import UsageError
+from ..text import decode_text, read_text
+from .arrays import ARRAYS, read_array
+from .play import FRAME_SECONDS, MIN_FRAMES, Play, front_court, pair_up
+from .tracks import game_of, parse_play
+
+SPLITS = ("test", "validation", "train")
+MAX_FILE_BYTES = 2**24
+MAX_UNPACKED_BYTES = 2**33
+MAX_MEMBERS = 1_000_000
+MAX_TOTAL_FRAMES = 5_000_000
+_TEXTS = (".txt", ".csv", ".tsv")
+_ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
+
+
+def _has_suffix(name: object, suffixes: tuple[str, ...]) -> bool:
+    # macOS leaves a hidden twin of each file in the archives that it makes.
+    name = PurePath(str(name)).name.lower()
+    return name.endswith(suffixes) and not name.startswith(".")
+
+
+def _members(path: Path) -> Iterator[tuple[str, int, Callable]]:
+    """The name, size and opener of each entry. Only plain files keep their names."""
+    if _has_suffix(path, (".zip",)):
+        with zipfile.ZipFile(path) as archive:
+            for info in archive.infolist():
+                yield info.filename, info.file_size, lambda own=info: archive.open(own)
+        return
+    with tarfile.open(path) as tar:
+        for member in tar:
+            yield (
+                member.name * member.isfile(),
+                member.size,
+                lambda own=member: tar.extractfile(own),
+            )
+        # tarfile takes a cut-off header for the end, and leaves the checksum after it unread.
+        if not tar.fileobj.read(MAX_FILE_BYTES):  # type: ignore
+            raise EOFError("it is cut short")
+
+
+def _archive_texts(path: Path) -> Iterator[tuple[str, str]]:
+    """Reads in memory, so that nothing in an archive can name a file on disk."""
+    total = 0
+    try:
+        for count, (name, size, opener) in enumerate(_members(path)):
+            total += size
+            if total > MAX_UNPACKED_BYTES or count >= MAX_MEMBERS:
+                raise UsageError(
+                    f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes "
+                    f"or {MAX_MEMBERS:,} files."
+                )
+            if _has_suffix(name, _TEXTS):
+                name = f"{path}/{name}"
+                if size > MAX_FILE_BYTES:
+                    raise UsageError(
+                        f"{name} is larger than the limit of {MAX_FILE_BYTES:,} bytes."
+                    )
+                with opener() as file:
+                    yield name, decode_text(file.read(MAX_FILE_BYTES), name)
+    except (*_DAMAGE, RuntimeError) as error:
+        reason = str(error).splitlines()[0].rstrip(":.")
+        raise UsageError(f"Cannot read {path} as an archive: {reason}.") from None
+
+
+def _recordings(file: Path) -> Iterator[Play]:
+    if _has_suffix(file, ARRAYS):
+        yield from read_array(file)
+        return
+    if _has_suffix(file, _ARCHIVES):
+        texts = _archive_texts(file)
+    else:
+        texts = [(str(file), read_text(file, max_bytes=MAX_FILE_BYTES))]
+    yield from filter(None, (parse_play(text, name) for name, text in texts))
+
+
+def _files(path: Path) -> list[Path]:
+    suffixes = _TEXTS + _ARCHIVES + ARRAYS
+    if not path.exists():
+        raise UsageError(f"There is no file or folder {path}.")
+    found = sorted(path.rglob("*")) if path.is_dir() else [path]
+    files = [file for file in found if _has_suffix(file, suffixes) and file.is_file()]
+    if not files:
+        raise UsageError(f"{path} has no plays. Their files end in {', '.join(suffixes)}.")
+    return files
+
+
+def read_plays(path: Path, say: Callable[[str], None] = lambda line: None) -> list[Play]:
+    """The front-court part of each play, each once, in an order that no folder or archive sets."""
+    plays: dict[bytes, Play] = {}
+    names: set[str] = set()
+    short = repeated = frames = 0
+    for file in _files(path):
+        for play in _recordings(file):
+            positions, name = front_court(play.positions), PurePath(play.name).stem
+            key = hashlib.sha256(positions.tobytes()).digest()
+            if len(positions) < MIN_FRAMES:
+                short += 1
+            elif key in plays or name in names:
+                repeated += 1
+            else:
+                plays[key] = play._replace(positions=pair_up(positions))
+                names |= {name} if game_of(name) and not _has_suffix(file, ARRAYS) else set()
+                frames += len(positions)
+            if frames > MAX_TOTAL_FRAMES:
+                raise UsageError(f"{path} has more than the limit of {MAX_TOTAL_FRAMES:,} frames.")
+    brief = f"under {(MIN_FRAMES - 1) * FRAME_SECONDS:g} s with everyone in the front court"
+    if not plays:
+        reason = f"All {short:,} have {brief}" if short else "No file holds rows of a ball"
+        raise UsageError(f"{path} has no plays to use. {reason}.")
+    games = len({play.game for play in plays.values()})
+    left_out = [f"{short:,} with {brief}"] * bool(short) + [f"{repeated:,} repeats"] * bool(
+        repeated
+    )
+    say(
+        f"{path} has {len(plays):,} plays ({frames:,} frames) of {games:,} games."
+        + (f" Left out: {'; '.join(left_out)}." if left_out else "")
+    )
+    return [plays[key] for key in sorted(plays)]
+
+
+def split_by_game(plays: list[Play], name: object) -> dict[str, list[Play]]:
+    """A tenth of the games for testing, a tenth for validation and the rest for training."""
+    # A game of no name is known by its first play, so that moving the files changes nothing.
+    marks = {
+        play.game: play.game.encode() if play.game.isdigit() else play.positions.tobytes()
+        for play in reversed(plays)
+    }
+    games = sorted(marks, key=lambda game: hashlib.sha256(marks[game]).digest())
+    if len(games) < len(SPLITS):
+        raise UsageError(
+            f"{name} has plays of {len(games)} game(s). It takes three, since training, "
+            "validation and testing share none."
+        )
+    held = max(1, len(games) // 10)
+    parts = map(set, (games[:held], games[held : 2 * held], games[2 * held :]))
+    return {
+        split: [play for play in plays if play.game in part]
+        for split, part in zip(SPLITS, parts, strict=True)
+    }

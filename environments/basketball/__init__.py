@@ -1,0 +1,1 @@
+"""Basketball from recorded plays: a defence task and a two-team game."""

@@ -1,0 +1,85 @@
+"""Convolutions over time: a policy trunk, and a critic that scores each frame of a window."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from gymnasium import spaces
+
+from .builders import dense_layers, join, keras_inputs, leaf_spaces, orthogonal
+
+_FILTERS, _KERNEL = 64, 3
+# Little changes from one frame to the next, so a change needs a gain to count as much as a value.
+_CHANGE_GAIN = 25.0
+
+
+def _channels(sequence: Any) -> Any:
+    """[N, time, ...] -> [N, time, channels]."""
+    return keras.layers.Reshape((sequence.shape[1], math.prod(sequence.shape[2:])))(sequence)
+
+
+def _with_change(now: Any, before: Any) -> Any:
+    change = keras.layers.Rescaling(_CHANGE_GAIN)(keras.layers.Subtract()([now, before]))
+    return keras.layers.Concatenate()([now, change])
+
+
+def _convolve(history: Any) -> Any:
+    history = _channels(history)
+    steps = _with_change(history[:, 1:], history[:, :-1])
+    kernel = min(_KERNEL, steps.shape[1])
+    # Strides that end on the newest frame leave out the oldest, if any.
+    return keras.layers.Conv1D(
+        _FILTERS, kernel, kernel, activation="relu", kernel_initializer=orthogonal()
+    )(steps[:, steps.shape[1] % kernel :])
+
+
+def _is_history(leaf: Any) -> bool:
+    return len(leaf.shape) >= 2 and leaf.shape[0] >= 2
+
+
+def temporal_conv(
+    space: spaces.Space, hidden_sizes: Sequence[int] = (128, 128), activation: str = "relu"
+) -> keras.Model:
+    """A convolution over the frames of each leaf [time, ...] and their changes, then dense layers."""
+    if not any(map(_is_history, leaf_spaces(space))):
+        raise ValueError(
+            f"The temporal_conv network needs [time, ...] input, not {space}. Try --frame_stack=4."
+        )
+    inputs = keras_inputs(space)
+    pairs = zip(leaf_spaces(space), keras.tree.flatten(inputs), strict=True)
+    features = join([_convolve(value) if _is_history(leaf) else value for leaf, value in pairs])
+    return keras.Model(inputs, dense_layers(features, hidden_sizes, activation))
+
+
+def _newest(window: Any) -> Any:
+    """Of observations [N, W, time, point, axis] that hold a history, the newest frame of each."""
+    if len(window.shape) != 5 or window.shape[2] < 2:
+        return _channels(window)
+    return _with_change(_channels(window[:, :, -1]), _channels(window[:, :, -2]))
+
+
+def residual_critic(
+    space: spaces.Space, hidden_sizes: Sequence[int] = (64, 64), activation: str = "relu"
+) -> keras.Model:
+    """A score [N, W] for each frame of a window, from that frame and those before it.
+
+    Each of `hidden_sizes` is a residual block with layer norm, which sees twice as far back as
+    the one before it, and one frame more.
+    """
+    if not isinstance(space, spaces.Dict) or "observation" not in space.spaces:
+        raise ValueError("The residual network is a critic. Name it with --critic_network.")
+    inputs = keras_inputs(space)
+    parts = [
+        *map(_newest, keras.tree.flatten(inputs["observation"])),
+        *map(_channels, keras.tree.flatten(inputs.get("action", ()))),
+    ]
+    features = keras.layers.Concatenate()(parts) if len(parts) > 1 else parts[0]
+    for depth, size in enumerate(hidden_sizes):
+        if depth == 0 or features.shape[-1] != size:
+            features = keras.layers.Dense(size)(features)
+        hidden = keras.layers.Activation(activation)(keras.layers.LayerNormalization()(features))
+        hidden = keras.layers.Conv1D(size, 2, padding="causal", dilation_rate=2**depth)(hidden)
+        features = keras.layers.Add()([features, hidden])
+    scores = keras.layers.Dense(1)(keras.layers.Activation(activation)(features))
+    return keras.Model(inputs, keras.layers.Flatten()(scores))
