@@ -1,4 +1,7 @@
-"""Convolutions over time: a policy trunk, and a critic that scores each frame of a window."""
+"""Convolutions over time: a policy trunk, and a critic that scores each frame of a window.
+
+Each is written as a dense layer over frames side by side, which XLA trains several times faster.
+"""
 
 import math
 from collections.abc import Sequence
@@ -19,19 +22,22 @@ def _channels(sequence: Any) -> Any:
     return keras.layers.Reshape((sequence.shape[1], math.prod(sequence.shape[2:])))(sequence)
 
 
-def _with_change(now: Any, before: Any) -> Any:
-    change = keras.layers.Rescaling(_CHANGE_GAIN)(keras.layers.Subtract()([now, before]))
-    return keras.layers.Concatenate()([now, change])
+def _change(now: Any, before: Any) -> Any:
+    return keras.layers.Rescaling(_CHANGE_GAIN)(keras.layers.Subtract()([now, before]))
 
 
 def _convolve(history: Any) -> Any:
+    """Each stretch of frames gives its last frame and each change within it."""
     history = _channels(history)
-    steps = _with_change(history[:, 1:], history[:, :-1])
-    kernel = min(_KERNEL, steps.shape[1])
-    # Strides that end on the newest frame leave out the oldest, if any.
-    return keras.layers.Conv1D(
-        _FILTERS, kernel, kernel, activation="relu", kernel_initializer=orthogonal()
-    )(steps[:, steps.shape[1] % kernel :])
+    frames, channels = history.shape[1:]
+    kernel = min(_KERNEL, frames - 1)
+    # The stretches end on the newest frame, and so leave out the oldest, if any.
+    history = history[:, (frames - 1) % kernel :]
+    changes = keras.layers.Reshape((-1, kernel * channels))(
+        _change(history[:, 1:], history[:, :-1])
+    )
+    stretches = keras.layers.Concatenate()([history[:, kernel::kernel], changes])
+    return keras.layers.Dense(_FILTERS, "relu", kernel_initializer=orthogonal())(stretches)
 
 
 def _is_history(leaf: Any) -> bool:
@@ -41,7 +47,7 @@ def _is_history(leaf: Any) -> bool:
 def temporal_conv(
     space: spaces.Space, hidden_sizes: Sequence[int] = (128, 128), activation: str = "relu"
 ) -> keras.Model:
-    """A convolution over the frames of each leaf [time, ...] and their changes, then dense layers."""
+    """A strided convolution over each leaf [time, ...] and its changes, then dense layers."""
     if not any(map(_is_history, leaf_spaces(space))):
         raise ValueError(
             f"The temporal_conv network needs [time, ...] input, not {space}. Try --frame_stack=4."
@@ -56,7 +62,8 @@ def _newest(window: Any) -> Any:
     """Of observations [N, W, time, point, axis] that hold a history, the newest frame of each."""
     if len(window.shape) != 5 or window.shape[2] < 2:
         return _channels(window)
-    return _with_change(_channels(window[:, :, -1]), _channels(window[:, :, -2]))
+    now, before = _channels(window[:, :, -1]), _channels(window[:, :, -2])
+    return keras.layers.Concatenate()([now, _change(now, before)])
 
 
 def residual_critic(
@@ -79,7 +86,10 @@ def residual_critic(
         if depth == 0 or features.shape[-1] != size:
             features = keras.layers.Dense(size)(features)
         hidden = keras.layers.Activation(activation)(keras.layers.LayerNormalization()(features))
-        hidden = keras.layers.Conv1D(size, 2, padding="causal", dilation_rate=2**depth)(hidden)
+        if (shift := 2**depth) < hidden.shape[1]:
+            earlier = keras.layers.ZeroPadding1D((shift, 0))(hidden[:, :-shift])
+            hidden = keras.layers.Concatenate()([hidden, earlier])
+        hidden = keras.layers.Dense(size)(hidden)
         features = keras.layers.Add()([features, hidden])
     scores = keras.layers.Dense(1)(keras.layers.Activation(activation)(features))
     return keras.Model(inputs, keras.layers.Flatten()(scores))

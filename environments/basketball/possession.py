@@ -1,5 +1,7 @@
 """Reading the attack's decisions off a recorded play, which holds only positions."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from ...data.plays.play import ATTACKERS, BASKET, DEFENDERS
@@ -24,7 +26,7 @@ def holders(positions: np.ndarray) -> np.ndarray:
     frames = np.flatnonzero(np.append(stays, False) | np.append(False, stays))
     result = np.full(len(positions), IN_FLIGHT)
     result[frames] = near[frames]
-    for first, then in zip(frames, frames[1:], strict=False):
+    for first, then in pairwise(frames):
         if near[first] == near[then]:
             result[first:then] = near[first]
     return result
@@ -42,7 +44,7 @@ def decisions(positions: np.ndarray, holder: np.ndarray) -> tuple[np.ndarray, np
     held = np.flatnonzero(holder != IN_FLIGHT)
     decision = np.full(len(positions), NOTHING)
     targets = np.tile(BASKET, (len(positions), 1))
-    for throw, catch in reversed(list(zip(held, held[1:], strict=False))):
+    for throw, catch in reversed(list(pairwise(held))):
         if holder[throw] != holder[catch]:
             decision[throw] = PASS
             targets[: throw + 1] = positions[catch, ATTACKERS][holder[catch]]
