@@ -90,7 +90,8 @@ class GailSettings(PpoSettings, ImitationSettings):
     critic_learning_rate: float = setting(1e-3, "The critic's step size.", low=0, live=True)
     gradient_penalty: float | None = setting(
         None,
-        "Weight of the critic's gradient penalty. By default 10 for wasserstein, and 0.1 for logistic.",
+        "Weight of the critic's gradient penalty. "
+        "By default 10 for wasserstein, and 0.1 for logistic.",
         low=0,
     )
     critic_pretraining: int = setting(

@@ -58,7 +58,7 @@ def flat_arrays(format):
 
 
 def write(folder, format, change=lambda arrays: None):
-    """Writes the episodes. `change` may first edit the arrays: all steps', or Minari's episode 1."""
+    """Writes the episodes. `change` edits the arrays: all steps', or Minari's episode 1."""
     if format == "minari":
         minari.write_dataset(folder / "set", EPISODES, *WANTED[:2])
         with h5py.File(folder / "set/data/main_data.hdf5", "a") as file:

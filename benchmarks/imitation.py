@@ -1,0 +1,87 @@
+"""Trains cloning and GAIL on published experts, and scores them from random (0) to expert (1).
+
+LOCKSTEP_DATA=FOLDER python benchmarks/imitation.py --output=imitation [--rows=...] [--seeds=1,2,3]
+"""
+
+import argparse
+import json
+import os
+import runpy
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+
+from lockstep.train import fit
+
+play = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "client.py"))["play"]
+
+EPISODES = 100
+EXPERTS = {
+    "cartpole": ("CartPole-v1", "stable_baselines/expert_cartpole.npz"),
+    "cartpole2": ("CartPole-v1", "imitation/cartpole_final.npz"),
+    "pendulum": ("Pendulum-v1", "stable_baselines/expert_pendulum.npz"),
+}
+# The expert, and the settings. The presets that apply unasked give the rest.
+ROWS = {
+    f"{agent}-{expert}": (expert, {"agent": agent})
+    for agent in ("bc", "gail")
+    for expert in EXPERTS
+}
+ROWS |= {
+    "gail-pendulum-uncloned": ("pendulum", {"agent": "gail", "cloning_updates": 0}),
+    "wasserstein-cartpole": ("cartpole", {"agent": "gail", "critic_loss": "wasserstein"}),
+}
+
+
+def expert_return(path):
+    with np.load(path) as arrays:
+        if "rews" in arrays:
+            return arrays["rews"].sum() / len(arrays["terminal"])
+        return arrays["episode_returns"].mean()
+
+
+def random_return(name):
+    env, total = gymnasium.make(name), 0.0
+    env.action_space.seed(0)
+    for episode in range(EPISODES):
+        env.reset(seed=episode)
+        over = False
+        while not over:
+            _, reward, *ends, _ = env.step(env.action_space.sample())
+            total, over = total + float(reward), any(ends)
+    return total / EPISODES
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--rows", default=",".join(ROWS))
+    parser.add_argument("--seeds", default="1,2,3")
+    parser.add_argument("--settings", type=json.loads, default={}, help="JSON, over the presets")
+    arguments = parser.parse_args()
+    if not os.environ.get("LOCKSTEP_DATA"):
+        parser.error("Set LOCKSTEP_DATA to the folder that holds demonstrations/.")
+    print("| Row | Random | Expert | Returns | Scores | CPU seconds |\n|---|---|---|---|---|---|")
+    for name in arguments.rows.split(","):
+        env, file = EXPERTS[ROWS[name][0]]
+        path = Path(os.environ["LOCKSTEP_DATA"], "demonstrations", file)
+        settings = {"env": env, "demonstrations": path} | ROWS[name][1] | arguments.settings
+        low, high, means, seconds = random_return(env), expert_return(path), [], []
+        for seed in map(int, arguments.seeds.split(",")):
+            logdir, start = arguments.output / name / str(seed), time.process_time()
+            run = fit(logdir=logdir, seed=seed, quiet=True, **settings)
+            seconds.append(time.process_time() - start)
+            export = run.export(logdir / "export")
+            means.append(np.mean(play(export, gymnasium.make(env), EPISODES, seed=1000 * seed)))
+        returns = ", ".join(f"{mean:.0f}" for mean in means)
+        scores = ", ".join(f"{(mean - low) / (high - low):.2f}" for mean in means)
+        print(
+            f"| {name} | {low:.0f} | {high:.0f} | {returns} | {scores} | {max(seconds):.0f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
