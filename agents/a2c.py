@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from ..data.loops import Metrics
+from ..data.loops import Metrics, merged
 from ..data.transition import Transition
 from ..networks.distributions import Product
 from .actor_critic import ActorCritic, Targets
@@ -17,4 +17,5 @@ class A2c(ActorCritic[A2cSettings]):
         return policy_gradient_loss(distribution.log_prob(targets.sample), targets.advantage), {}
 
     def learn(self, unroll: Transition) -> Metrics:
-        return self.update(*self.prepare(unroll))
+        batch = self.prepare(unroll)
+        return merged(self.update(learner, *batch) for learner in self.learners)

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from ..data import tensors
 from ..data.loops import Metrics, scan
+from ..data.spaces import only_mask
 from ..data.transition import Nest, Transition
 from ..networks.distributions import Product
 from ..networks.network import Network
@@ -23,7 +24,8 @@ SettingsType = TypeVar("SettingsType", bound=ActorCriticSettings)
 class Sequences(NamedTuple):
     """Leaves [time, row], with states [1, row]. Without a GRU, every step is a row of length 1."""
 
-    observation: Nest
+    inputs: Nest
+    masks: Nest
     done: tf.Tensor
     policy_state: Nest
     value_state: Nest
@@ -40,7 +42,11 @@ class Targets(NamedTuple):
 
 
 class ActorCritic(StochasticAgent[SettingsType]):
-    """Subclasses give `policy_loss`, and a `learn` that calls `prepare` and then `update`."""
+    """Subclasses give `policy_loss`, and a `learn` that calls `prepare` and then `update`.
+
+    Attributes:
+        learners: The optimizers of the `policy` and, unless it shares that trunk, of the `value`.
+    """
 
     def __init__(self, settings: SettingsType, context: Context) -> None:
         shared, size = settings.share_trunk, settings.recurrent_size
@@ -50,10 +56,11 @@ class ActorCritic(StochasticAgent[SettingsType]):
             settings, context, more_heads=value_heads if shared else {}, recurrent_size=size
         )
         self.critic = self.policy if shared else Network(self.new_trunk(), value_heads, size)
-        self._critic_weights = [] if shared else self.critic.trainable_weights
         self._value_state = tensors.make_variables(self.critic.initial_state(settings.num_envs))
         self.rewards = RewardScaler(settings, context.all_mean)
-        self.optimizer = self.new_optimizer(self.policy_weights + self._critic_weights)
+        self.learners = {"policy": self.new_optimizer(self.policy_weights)}
+        if not shared:
+            self.learners["value"] = self.new_optimizer(self.critic.trainable_weights)
 
     @abc.abstractmethod
     def policy_loss(self, distribution: Product, targets: Targets) -> tuple[tf.Tensor, Metrics]:
@@ -82,15 +89,15 @@ class ActorCritic(StochasticAgent[SettingsType]):
         rows = (tensors.split_axis(features, done.shape[0]), done)
         return tensors.merge_axes(scan(step, state[0], rows, outputs=state[0])[1])
 
-    def run(self, sequences: Sequences) -> tuple[Product, tf.Tensor]:
-        """The policy and the critic's last hidden layer, both flat [time * row]."""
-        observation = tensors.merge_axes(sequences.observation)
-        inputs = self.encoder(observation)
+    def run_policy(self, sequences: Sequences) -> tuple[Product, tf.Tensor]:
+        """The policy and its last hidden layer, both flat [time * row]."""
+        inputs, masks = tensors.merge_axes((sequences.inputs, sequences.masks))
         hidden = self._unroll(self.policy, inputs, sequences.done, sequences.policy_state)
-        distribution = self.distribution(hidden, observation)
-        if self.critic is not self.policy:
-            hidden = self._unroll(self.critic, inputs, sequences.done, sequences.value_state)
-        return distribution, hidden
+        return self.distribution(hidden, masks), hidden
+
+    def _run_critic(self, sequences: Sequences) -> tf.Tensor:
+        inputs = tensors.merge_axes(sequences.inputs)
+        return self._unroll(self.critic, inputs, sequences.done, sequences.value_state)
 
     def prepare(self, unroll: Transition) -> tuple[Sequences, Targets]:
         """Updates the running statistics, then estimates advantages."""
@@ -101,10 +108,11 @@ class ActorCritic(StochasticAgent[SettingsType]):
         length = shape[0] if settings.recurrent_size else 1
         first_state = tf.nest.map_structure(lambda state: state[:1], unroll.extras["state"])
         carried = tf.nest.map_structure(lambda state: state[None], tensors.read(self._value_state))
-        sequences = Sequences(
-            *tensors.split_axis((flat.observation, flat.done), length), first_state, carried
-        )
-        old, hidden = self.run(sequences)
+        steps = (self.encoder(flat.observation), only_mask(flat.observation), flat.done)
+        sequences = Sequences(*tensors.split_axis(steps, length), first_state, carried)
+        old, hidden = self.run_policy(sequences)
+        if not settings.share_trunk:
+            hidden = self._run_critic(sequences)
         # A GRU's output is its state, so one more step from each gives the next values.
         next_features = self.critic.features(self.encoder(flat.next_observation))
         next_hidden, _ = self.critic.remember(next_features, hidden)
@@ -127,30 +135,29 @@ class ActorCritic(StochasticAgent[SettingsType]):
         targets = Targets(sample, old, old.log_prob(sample), advantage, value)
         return sequences, tensors.split_axis(targets, length)
 
-    def update(self, sequences: Sequences, targets: Targets) -> Metrics:
-        """One gradient step."""
-        targets = tensors.merge_axes(targets)
+    def update(self, learner: str, sequences: Sequences, targets: Targets) -> Metrics:
+        """One gradient step of one of the `learners`."""
+        settings, targets = self.settings, tensors.merge_axes(targets)
 
         def loss() -> tuple[tf.Tensor, Metrics]:
-            distribution, hidden = self.run(sequences)
-            policy_loss, more = self.policy_loss(distribution, targets)
-            value_loss = squared_error(self._value(hidden), targets.value)
-            entropy = distribution.entropy()
-            bonus = self.live["entropy_beta"].value * entropy
-            total = tf.reduce_mean(policy_loss + self.settings.value_weight * value_loss - bonus)
-            terms = {
-                "policy_loss": policy_loss,
-                "value_loss": value_loss,
-                "entropy": entropy,
-                **more,
-            }
+            total, terms = 0.0, {}
+            if learner == "policy":
+                distribution, hidden = self.run_policy(sequences)
+                policy_loss, more = self.policy_loss(distribution, targets)
+                terms = {"policy_loss": policy_loss, "entropy": distribution.entropy(), **more}
+                total = policy_loss - self.live["entropy_beta"].value * terms["entropy"]
+            else:
+                hidden = self._run_critic(sequences)
+            if learner == "value" or settings.share_trunk:
+                terms["value_loss"] = squared_error(self._value(hidden), targets.value)
+                total += settings.value_weight * terms["value_loss"]
             means = tf.reduce_mean(tf.stack(list(terms.values())), 1)
-            return total, dict(zip(terms, tf.unstack(means), strict=True))
+            return tf.reduce_mean(total), dict(zip(terms, tf.unstack(means), strict=True))
 
-        rate, own_rate = self.learning_rate(), self.settings.value_learning_rate
-        value_rate = rate if own_rate is None else own_rate * self.annealing()
-        rates = [rate] * len(self.policy_weights) + [value_rate] * len(self._critic_weights)
-        return self.optimizer.minimize(loss, rates)
+        rate = self.learning_rate()
+        if learner == "value" and settings.value_learning_rate is not None:
+            rate = settings.value_learning_rate * self.annealing()
+        return self.learners[learner].minimize(loss, rate)
 
     def abandon_episodes(self) -> None:
         tensors.clear((self._value_state, self.rewards.running_return))
@@ -160,4 +167,4 @@ class ActorCritic(StochasticAgent[SettingsType]):
 
     def training_state(self) -> dict[str, Any]:
         episodes = {"value_state": self._value_state, "return": self.rewards.running_return}
-        return {"optimizer": self.optimizer, "unfinished": episodes}
+        return {"optimizer": self.learners, "unfinished": episodes}

@@ -2,8 +2,8 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import keras
 import tensorflow as tf
@@ -50,6 +50,13 @@ class Context:
     all_mean: AllMean = alone
     demonstrations: Pools | None = None
     critic_builder: Builder | None = None
+
+
+class Fork(NamedTuple):
+    """`learn` in two phases. The branches take what `begin` gives, and may run at the same time."""
+
+    begin: Callable[[Transition], Nest]
+    branches: Sequence[Callable[[Nest], Metrics]]
 
 
 class Agent(abc.ABC, Generic[SettingsType]):
@@ -108,6 +115,10 @@ class Agent(abc.ABC, Generic[SettingsType]):
 
         An agent that does not update on every unroll returns the number of `updates` too.
         """
+
+    def fork(self) -> Fork:
+        """`learn`, with any parts of it that change different variables as separate branches."""
+        return Fork(self.learn, [dict])
 
     @abc.abstractmethod
     def models(self) -> dict[str, Any]:

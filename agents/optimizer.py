@@ -42,11 +42,9 @@ class Optimizer:
         self.gradient = tf.Variable(zeros, trainable=False)
 
     def minimize(
-        self,
-        loss: Callable[[], tuple[tf.Tensor, Metrics]],
-        learning_rate: tf.Tensor | Sequence[tf.Tensor],
+        self, loss: Callable[[], tuple[tf.Tensor, Metrics]], learning_rate: tf.Tensor
     ) -> Metrics:
-        """One step down `loss`, at one rate or at one per weight. Returns the loss's metrics."""
+        """One step down `loss`. Returns the loss's metrics."""
         gradient, metrics = self.differentiate(loss)
         self.apply(gradient, learning_rate)
         return metrics
@@ -61,16 +59,13 @@ class Optimizer:
         gradients = tape.gradient(value, self.weights, unconnected_gradients="zero")
         return tf.concat([tf.reshape(part, [-1]) for part in gradients], 0), metrics
 
-    def apply(self, gradient: tf.Tensor, learning_rate: tf.Tensor | Sequence[tf.Tensor]) -> None:
+    def apply(self, gradient: tf.Tensor, learning_rate: tf.Tensor) -> None:
         """One step against a flat gradient."""
         gradient = self._all_mean(gradient)
         self.gradient.assign(gradient)
-        direction = self.split(self._direction(self._clip(gradient)))
-        rates = (
-            learning_rate if isinstance(learning_rate, list) else [learning_rate] * len(direction)
-        )
-        for weight, rate, part in zip(self.weights, rates, direction, strict=True):
-            weight.assign_sub(rate * part, read_value=False)
+        change = self.split(learning_rate * self._direction(self._clip(gradient)))
+        for weight, part in zip(self.weights, change, strict=True):
+            weight.assign_sub(part, read_value=False)
 
     def split(self, flat: tf.Tensor) -> list[tf.Tensor]:
         """A flat vector as one tensor per weight."""

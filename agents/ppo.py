@@ -1,18 +1,22 @@
 """Proximal policy optimisation, with a clipped ratio or BatchPPO's adaptive KL penalty."""
 
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
 from ..data import randomness
-from ..data.loops import Metrics, average_over
+from ..data.loops import Metrics, average_over, merged
 from ..data.tensors import merge_axes
 from ..data.transition import Transition
 from ..networks.distributions import Product
-from .actor_critic import ActorCritic, Targets
-from .agent import Context
+from .actor_critic import ActorCritic, Sequences, Targets
+from .agent import Context, Fork
 from .losses import adapt_kl_weight, clipped_policy_loss, kl_policy_loss
 from .settings import PpoSettings
+
+Lesson = tuple[Sequences, Targets, tf.Tensor]
+"""An unroll ready to learn from, and the rows of each minibatch."""
 
 
 class Ppo(ActorCritic[PpoSettings]):
@@ -40,31 +44,37 @@ class Ppo(ActorCritic[PpoSettings]):
         )
         return loss, {"kl": kl}
 
-    def learn(self, unroll: Transition) -> Metrics:
+    def _shuffle(self, unroll: Transition) -> Lesson:
         settings = self.settings
-        batch = sequences, targets = self.prepare(unroll)
-        updates = settings.num_epochs * settings.num_minibatches
-        order = randomness.permutations(
-            self.random.next(), settings.num_epochs, sequences.done.shape[1]
-        )
-        order = tf.reshape(order, [updates, -1])
+        sequences, targets = self.prepare(unroll)
+        rows = sequences.done.shape[1]
+        order = randomness.permutations(self.random.next(), settings.num_epochs, rows)
+        return sequences, targets, tf.reshape(order, [-1, rows // settings.num_minibatches])
+
+    def _run_epochs(self, learner: str, lesson: Lesson) -> Metrics:
+        settings, (sequences, targets, order) = self.settings, lesson
 
         def update(index: tf.Tensor) -> Metrics:
-            if settings.num_minibatches == 1:
-                return self.update(*batch)
-            rows = tf.gather(order, index)
-            return self.update(
-                *tf.nest.map_structure(lambda leaf: tf.gather(leaf, rows, axis=1), batch)
-            )
+            batch, rows = (sequences, targets), tf.gather(order, index)
+            if settings.num_minibatches > 1:
+                batch = tf.nest.map_structure(lambda leaf: tf.gather(leaf, rows, axis=1), batch)
+            return self.update(learner, *batch)
 
-        metrics = average_over(updates, update)
-        if settings.objective == "kl":
-            kl = tf.reduce_mean(merge_axes(targets.old).kl(self.run(sequences)[0]))
+        metrics = average_over(order.shape[0], update)
+        if settings.objective == "kl" and learner == "policy":
+            kl = tf.reduce_mean(merge_axes(targets.old).kl(self.run_policy(sequences)[0]))
             weight = adapt_kl_weight(
                 self.kl_weight, self.context.all_mean(kl), target=settings.kl_target
             )
             metrics["kl_weight"] = self.kl_weight.assign(weight)
         return metrics
+
+    def fork(self) -> Fork:
+        return Fork(self._shuffle, [partial(self._run_epochs, name) for name in self.learners])
+
+    def learn(self, unroll: Transition) -> Metrics:
+        lesson = self._shuffle(unroll)
+        return merged(self._run_epochs(learner, lesson) for learner in self.learners)
 
     def training_state(self) -> dict[str, Any]:
         return super().training_state() | {"kl_weight": self.kl_weight}

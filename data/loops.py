@@ -1,6 +1,6 @@
 """Loops that compile under XLA, trace their body once, and also run eagerly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -51,6 +51,11 @@ def scan(
     )
     stacked = tf.nest.pack_sequence_as(outputs, [array.stack() for array in arrays])
     return tf.nest.pack_sequence_as(carry, flat_carry), stacked
+
+
+def merged(parts: Iterable[Metrics]) -> Metrics:
+    """The metrics of all the parts."""
+    return {name: value for part in parts for name, value in part.items()}
 
 
 def average_over(count: int | tf.Tensor, body: Callable[[tf.Tensor], Metrics]) -> Metrics:

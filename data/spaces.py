@@ -72,6 +72,11 @@ def action_mask(observation: Nest) -> Any:
     return observation.get(MASK_KEY) if isinstance(observation, Mapping) else None
 
 
+def only_mask(observation: Nest) -> dict[str, Any]:
+    """The observation with nothing left but its mask, if it has one."""
+    return {} if action_mask(observation) is None else {MASK_KEY: action_mask(observation)}
+
+
 def space_to_json(space: spaces.Space) -> dict[str, Any]:
     """A description that `space_from_json` reads. Bounds are strings where JSON has no number."""
     if isinstance(space, spaces.Dict):

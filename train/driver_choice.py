@@ -37,6 +37,9 @@ def make_driver(
         return ReplayDriver(agent, environment, xla=alone)
     with tf.device(acting_device or agent.step.device):
         collector = _make_collector(config, agent, environment, acting_device)
+    import os
+
+    forks = bool(os.environ.get("FORK"))
     if collector.in_graph and alone and not agent.acts_on_host and not acting_device:
-        return FusedDriver(agent, collector)
-    return StepwiseDriver(agent, collector, xla=alone, acting_device=acting_device)
+        return FusedDriver(agent, collector, forks=forks)
+    return StepwiseDriver(agent, collector, xla=alone, acting_device=acting_device, forks=forks)

@@ -3,6 +3,7 @@
 import abc
 import collections
 import concurrent.futures
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ import tensorflow as tf
 
 from ..agents.agent import Agent
 from ..data import tensors
-from ..data.loops import Metrics, average_over
+from ..data.loops import Metrics, average_over, compiled, merged
 from ..data.memory import write_rows
 from ..data.randomness import RandomStream
-from ..data.transition import Transition
+from ..data.transition import Nest, Transition
 from .actors import prepared, specs_of
 from .collectors import Collector, Plan
 from .episode_log import EpisodeLog, mark_steps
@@ -27,13 +28,18 @@ class Driver(abc.ABC):
     With `overlap`, an unroll is collected with the weights from before the last one was learned.
     Results never depend on how iterations are split between calls.
 
+    Args:
+        forks: Whether the branches of `Agent.fork` get a core each. XLA would run them in turn.
+
     Attributes:
         episodes: The log of the episodes so far.
         max_iterations: The most that one call takes.
     """
 
-    def __init__(self, agent: Agent, collector: Collector) -> None:
+    def __init__(self, agent: Agent, collector: Collector, *, forks: bool = False) -> None:
         self.agent, self.collector = agent, collector
+        self._fork = agent.fork()
+        self._forks = forks and len(self._fork.branches) > 1
         self.episodes = EpisodeLog(collector.environment)
         self.max_iterations = max(1, _MAX_STEPS_IN_A_CALL // agent.settings.unroll_steps)
         self._overlap = agent.settings.overlap
@@ -57,15 +63,23 @@ class Driver(abc.ABC):
         weights = tensors.read(self._stale) if stale else self.collector.policy.current_weights()
         return Plan(weights, tf.nest.flatten(tensors.split_axis(noise, settings.unroll_length)))
 
-    def _learn(self, unroll: Transition) -> Metrics:
-        """Learns, and returns the metrics times their number of `updates`, so that they add up."""
+    def _piece(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A part of an iteration. Where learning forks, each is an XLA program of its own."""
+        return compiled(function) if self._forks else function
+
+    def _begin(self, unroll: Transition) -> tuple[Nest, tf.Tensor]:
+        """What the branches learn from, and the unroll's rewards and marks for the episode log."""
         self.catch_up()
-        metrics = dict(self.agent.learn(unroll))
+        return self._fork.begin(unroll), tf.stack([unroll.reward, mark_steps(unroll)])
+
+    def _finish(self, lesson: Nest) -> Metrics:
+        """The metrics times their number of `updates`, so that they add up."""
+        metrics = merged(self._piece(branch)(lesson) for branch in self._fork.branches)
         self.agent.step.assign_add(self.agent.settings.unroll_steps, read_value=False)
-        weight = metrics.pop("updates", 1.0)
-        metrics = {name: value * weight for name, value in metrics.items()} | {
-            "updates": tf.convert_to_tensor(weight)
-        }
+        if "updates" in metrics:
+            updates = metrics.pop("updates")
+            metrics = {name: own * updates for name, own in metrics.items()} | {"updates": updates}
+        metrics.setdefault("updates", tf.constant(1.0))
         self._names = list(metrics)
         return metrics
 
@@ -73,7 +87,7 @@ class Driver(abc.ABC):
     def _run(self, iterations: int, steps_before: int) -> np.ndarray: ...
 
     def run(self, iterations: int, steps_before: int) -> dict[str, float]:
-        """Returns the sums of `_learn`'s metrics. `steps_before` counts one environment's steps."""
+        """Returns the sums of the metrics. `steps_before` counts one environment's steps."""
         sums = self._run(iterations, steps_before)
         return dict(zip(self._names, sums.tolist(), strict=True))
 
@@ -91,22 +105,26 @@ class Driver(abc.ABC):
 class FusedDriver(Driver):
     """Many iterations as one XLA program."""
 
-    def __init__(self, agent: Agent, collector: Collector) -> None:
-        super().__init__(agent, collector)
+    def __init__(self, agent: Agent, collector: Collector, *, forks: bool = False) -> None:
+        super().__init__(agent, collector, forks=forks)
         shape = [self.max_iterations, 2, collector.length, collector.environment.num_envs]
         self._log = tf.Variable(tf.zeros(shape), trainable=False)
         self._call: Any = None
 
     def _iterate(self, iterations: tf.Tensor) -> tf.Tensor:
-        def iteration(index: tf.Tensor) -> Metrics:
-            unroll = self.collector(self._plan())
-            write_rows(self._log, index[None], tf.stack([unroll.reward, mark_steps(unroll)])[None])
-            return self._learn(unroll)
+        @self._piece
+        def begin(index: tf.Tensor) -> Nest:
+            lesson, log = self._begin(self.collector(self._plan()))
+            write_rows(self._log, index[None], log[None])
+            return lesson
 
-        return tf.stack(list(average_over(iterations, iteration).values()))
+        means = average_over(iterations, lambda index: self._finish(begin(index)))
+        return tf.stack(list(means.values()))
 
     def _run(self, iterations: int, steps_before: int) -> np.ndarray:
-        self._call = self._call or prepared(self._iterate, [tf.TensorSpec((), tf.int32)])
+        self._call = self._call or prepared(
+            self._iterate, [tf.TensorSpec((), tf.int32)], xla=not self._forks
+        )
         means = self._call(np.int32(iterations)).numpy()
         rewards, marks = np.concatenate(self._log.numpy()[:iterations], axis=1)
         self.episodes.add(rewards, marks, steps_before)
@@ -128,8 +146,9 @@ class StepwiseDriver(Driver):
         *,
         xla: bool = True,
         acting_device: str | None = None,
+        forks: bool = False,
     ) -> None:
-        super().__init__(agent, collector)
+        super().__init__(agent, collector, forks=forks and xla)
         self._xla, self._acting_device = xla, acting_device
         self._device = agent.step.device
         self._threaded = self._overlap and not tf.config.functions_run_eagerly()
@@ -142,12 +161,13 @@ class StepwiseDriver(Driver):
 
         def learn(*leaves: tf.Tensor) -> tuple:
             unroll = tf.nest.pack_sequence_as(collector.row, list(leaves))
-            metrics = tf.stack(list(self._learn(unroll).values()))
-            return metrics, tf.stack([unroll.reward, mark_steps(unroll)]), self._plan(lag)
+            lesson, log = self._piece(self._begin)(unroll)
+            metrics = tf.stack(list(self._finish(lesson).values()))
+            return metrics, log, self._piece(lambda: self._plan(lag))()
 
         rows = tf.nest.flatten(collector.row)
         specs = [tf.TensorSpec([collector.length, *row.shape], row.dtype) for row in rows]
-        self._learn_and_plan = prepared(learn, specs, xla=self._xla)
+        self._learn_and_plan = prepared(learn, specs, xla=self._xla and not self._forks)
         self._collect = collector
         if collector.in_graph:
             plan = self._plans()[0]

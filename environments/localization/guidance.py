@@ -1,5 +1,6 @@
 """Teaching the guide, from the labelled boxes, to mark where a search's targets are."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -76,7 +77,8 @@ def teach(
     weights = guide.trainable_weights
     optimizer.build(weights)
 
-    @compiled
+    # On a CPU, TensorFlow's own convolutions take their gradients faster than XLA's.
+    @functools.partial(compiled, xla=False)
     def update(
         maps: tf.Tensor, queries: tf.Tensor, targets: tf.Tensor, kept: tf.Tensor
     ) -> tf.Tensor:
