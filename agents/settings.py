@@ -56,7 +56,9 @@ class AgentSettings(Settings):
         True, "Lower the learning rate linearly to 0 over the run."
     )
     optimizer_epsilon: float = setting(1e-5, "Added to the optimizer's denominator.", low=1e-20)
-    max_gradient_norm: float = setting(0.5, "Limit on the gradient's norm; 0 for none.", low=0)
+    max_gradient_norm: float = setting(
+        0.5, "Limit on the norm of each network's gradient; 0 for none.", low=0
+    )
     gradient_norm: str = setting(
         "global",
         "What max_gradient_norm limits: the norm of all gradients together, "

@@ -4,12 +4,16 @@ import tensorflow as tf
 
 from ..agents.agent import Agent
 from ..agents.imitation_settings import CloningSettings
+from ..data.loops import compiled
+from ..data.tensors import tensor_specs
 from ..environments.environment import Environment
 from ..environments.graph import GraphEnvironment
 from .collectors import Collector, GraphCollector, HostCollector
 from .config import Config
 from .drivers import Driver, FusedDriver, StepwiseDriver
 from .replay_driver import ReplayDriver
+
+_WORTH_FORKING = 2**23
 
 
 def _make_collector(
@@ -24,22 +28,39 @@ def _make_collector(
     return on_host(agent, environment, device)
 
 
+def _forking_pays(agent: Agent) -> bool:
+    """Whether learning is long enough to repay separate calls, on cores that would else be idle."""
+    passes = getattr(agent.settings, "num_epochs", 1) * agent.settings.unroll_steps
+    weights = sum(optimizer.gradient.shape[0] for optimizer in agent.optimizers)
+    one_thread = tf.config.threading.get_intra_op_parallelism_threads() == 1
+    return one_thread and "CPU" in agent.step.device and passes * weights >= _WORTH_FORKING
+
+
+def suits_xla(agent: Agent) -> bool:
+    """False for convolutions on a CPU, whose gradients take 20 times as long in an XLA loop."""
+    kernels = [own for one in agent.optimizers for own in one.weights if len(own.shape) > 2]
+    if not kernels or "CPU" not in agent.step.device:
+        return True
+    observation = tensor_specs(agent.context.observation_space, 1)
+    policy = compiled(lambda own: agent.best_action(own, agent.initial_state(1)), xla=False)
+    operations = policy.get_concrete_function(observation).graph.get_operations()
+    return not any("Conv" in operation.type for operation in operations)
+
+
 def make_driver(
     config: Config,
     agent: Agent,
     environment: Environment,
     acting_device: str | None,
     *,
-    alone: bool,
+    xla: bool,
 ) -> Driver:
-    """The run's driver. `alone` says that there are no other replicas."""
+    """The run's driver. `xla` says whether learning may be compiled."""
     if isinstance(config.agent, CloningSettings):
-        return ReplayDriver(agent, environment, xla=alone)
+        return ReplayDriver(agent, environment, xla=xla)
     with tf.device(acting_device or agent.step.device):
         collector = _make_collector(config, agent, environment, acting_device)
-    import os
-
-    forks = bool(os.environ.get("FORK"))
-    if collector.in_graph and alone and not agent.acts_on_host and not acting_device:
+    forks = _forking_pays(agent)
+    if collector.in_graph and xla and not agent.acts_on_host and not acting_device:
         return FusedDriver(agent, collector, forks=forks)
-    return StepwiseDriver(agent, collector, xla=alone, acting_device=acting_device, forks=forks)
+    return StepwiseDriver(agent, collector, xla=xla, acting_device=acting_device, forks=forks)

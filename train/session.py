@@ -21,7 +21,7 @@ from .config import Config, changes, resolve
 from .console import Console
 from .curriculum import Curriculum
 from .demonstrations import load_pools
-from .driver_choice import make_driver
+from .driver_choice import make_driver, suits_xla
 from .folder import RunFolder
 from .hyper import HyperFile
 from .saver import Saver
@@ -115,6 +115,7 @@ class Session:
         self.config = config = config if replays else _fit_batch(config, given, fixed_size)
         if not launch.threads and config.task is None and _is_small(config, self.world.source):  # type: ignore
             startup.use_threads(1)
+        startup.tune_xla()
         team.join(config)
         self.device = startup.find_device("auto" if launch.strategy else launch.device)
         acting_device = launch.acting_device and startup.find_device(launch.acting_device)
@@ -140,8 +141,10 @@ class Session:
                 all_mean=team.all_mean,
                 demonstrations=self.pools,
             )
+            # XLA cannot hold the collectives between replicas.
+            self._xla = team.size == 1 and suits_xla(self.agent)
             self.driver = make_driver(
-                config, self.agent, self.environment, acting_device, alone=team.size == 1
+                config, self.agent, self.environment, acting_device, xla=self._xla
             )
         resources.callback(self.driver.close)
         self.curriculum = Curriculum(self)
@@ -195,7 +198,7 @@ class Session:
         )
         if not self.step:
             with tf.device(self.device):
-                agent.warm_up(functools.partial(compiled, xla=team.size == 1), console.say)
+                agent.warm_up(functools.partial(compiled, xla=self._xla), console.say)
             self.driver.catch_up()
         self.world.page(self.step)
         if not self.driver.collector.variables() or any(

@@ -1,6 +1,7 @@
 """Starting TensorFlow: quietly, and on the right threads and devices."""
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -8,6 +9,13 @@ import tempfile
 from collections.abc import Iterator
 
 from ..data.errors import UsageError
+
+_XLA_FLAGS = (
+    "--xla_cpu_prefer_vector_width=512",
+    "--xla_cpu_experimental_ynn_fusion_type=individual_dot",
+    # A loop over little data, such as a rollout, becomes one kernel.
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=200000",
+)
 
 
 def prepare() -> None:
@@ -42,6 +50,25 @@ def use_threads(count: int) -> bool:
     except RuntimeError:
         return False
     return True
+
+
+@functools.cache
+def tune_xla() -> None:
+    """Has XLA read our flags, then the user's, if it has compiled nothing yet.
+
+    They leave the environment again, since a child process with another XLA would abort on them.
+    """
+    import tensorflow as tf
+
+    own, flags = os.environ.get("XLA_FLAGS", ""), list(_XLA_FLAGS)
+    if tf.config.threading.get_intra_op_parallelism_threads() == 1:
+        flags.append("--xla_cpu_multi_thread_eigen=false")
+    # XLA_FLAGS may also be the name of a file.
+    os.environ["XLA_FLAGS"] = " ".join([*flags, own]) if own[:1] in "- " else own
+    try:
+        tf.function(tf.negative, jit_compile=True, autograph=False).get_concrete_function(1.0)()
+    finally:
+        os.environ["XLA_FLAGS"] = own
 
 
 def find_device(name: str) -> str:

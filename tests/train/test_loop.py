@@ -7,7 +7,7 @@ import probes
 import pytest
 
 from lockstep.data import UsageError
-from lockstep.train import drivers
+from lockstep.train import driver_choice, drivers
 from lockstep.train.checkpoints import Checkpoints
 from lockstep.train.episode_log import EpisodeLog
 from lockstep.train.metric_rows import read_rows
@@ -38,6 +38,25 @@ def test_both_drivers_learn_the_same_weights(fit, settings):
     )
     for name in ours:
         np.testing.assert_allclose(ours[name], stock[name], atol=1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize("simulator", ["graph", "gymnasium"])
+def test_learning_on_two_cores_gives_what_it_gives_on_one(trainer, monkeypatch, simulator):
+    monkeypatch.setattr(driver_choice, "_forking_pays", lambda agent: forks)
+    results = []
+    for forks in (False, True):
+        own = trainer(simulator=simulator, objective="kl", log_every=128)
+        row = read_rows(own.train().folder.metrics)[-1]
+        assert own._session.driver._forks == forks
+        losses = {name: value for name, value in row.items() if name.startswith("agent/")}
+        results.append(probes.weights(own.agent) | losses)
+    for name, value in results[0].items():
+        np.testing.assert_allclose(results[1][name], value, atol=1e-4, err_msg=name)
+
+
+def test_convolutions_learn_outside_xla_on_a_cpu(trainer):
+    assert driver_choice.suits_xla(trainer().agent)
+    assert not driver_choice.suits_xla(trainer(env=probes.BrightCorner).agent)
 
 
 def test_a3c_acts_while_it_learns_and_lags_one_unroll_on_either_path(fit, monkeypatch):

@@ -16,14 +16,14 @@ def donor(tmp_path_factory):
         steps=256,
         eval_every=0,
         hidden_sizes=16,
-        checkpoint_exclude=["optimizer/mean", "^value/head"],
+        checkpoint_exclude=["optimizer/policy/mean", "^value/head"],
     )
 
 
 def test_excluded_variables_are_not_saved_and_come_back_fresh(donor, capsys):
     names = [row["name"] for row in donor.inspect()]
-    assert {"policy/0/kernel", "optimizer/square"} <= set(names)
-    assert not [name for name in names if name.startswith(("optimizer/mean", "value/head"))]
+    assert {"policy/0/kernel", "optimizer/policy/square"} <= set(names)
+    assert not [name for name in names if name.startswith(("optimizer/policy/mean", "value/head"))]
     assert [row["name"] for row in donor.inspect("policy/.*bias") if row["matches"]] == [
         "policy/0/bias",
         "policy/head/bias",

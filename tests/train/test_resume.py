@@ -155,4 +155,4 @@ def test_a_run_of_format_1_still_opens_and_resumes(tmp_path):
     rows = read_rows(folder / "metrics.jsonl")
     fit(logdir=folder, steps=rows[-1]["step"] + 1)
     assert read_rows(folder / "metrics.jsonl")[:-1] == rows
-    assert last(folder)["optimizer/updates"] > stored["optimizer/updates"]
+    assert last(folder)["optimizer/policy/updates"] > stored["optimizer/policy/updates"]
