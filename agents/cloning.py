@@ -37,8 +37,9 @@ class Cloner:
         """The next batch [length, count]."""
         pool = self._pools.train
         if self._agent.policy.cell:
-            rows = tf.reshape(self._lanes + tf.range(self._length)[:, None], [-1]) % pool.size
-            self._lanes.assign((self._lanes + self._length) % pool.size)
+            ahead = tf.math.floormod(self._lanes + tf.range(self._length + 1)[:, None], pool.size)
+            rows = tf.reshape(ahead[:-1], [-1])
+            self._lanes.assign(ahead[-1])
         else:
             seed = self._agent.random.next()
             rows = pool.draw(seed, self._length * self._count)

@@ -54,7 +54,7 @@ class Critic:
     def __init__(self, agent: Agent[GailSettings], builder: Builder) -> None:
         self._settings = settings = agent.settings
         self.window = settings.critic_window
-        self.reach = tf.Variable(self.window, trainable=False)
+        self.reach = tf.Variable(tf.constant(self.window), trainable=False)
         self._encoders = {"observation": agent.new_encoder(alone)}
         if not settings.needs_next_observations:
             self._encoders["action"] = ObservationEncoder(agent.context.action_space)
@@ -90,7 +90,7 @@ class Critic:
 
         return Source(frames, pool.age)
 
-    def cut(self, source: Source, rows: tf.Tensor) -> Windows:
+    def cut(self, source: Source, rows: Any) -> Windows:
         """The windows that end at `rows`. One whose last frame is unknown has no weight."""
         reach = tf.minimum(source.age(rows), self.reach - 1)
         earlier = look_back(rows, reach, self.window, source.stride)
@@ -131,7 +131,7 @@ class Critic:
             weight = _USUAL_PENALTY[settings.critic_loss]
         if not weight:
             return metrics["loss"], metrics
-        mix = randomness.uniform(seed, expert.weight.shape)
+        mix = randomness.uniform(seed, [settings.critic_batch_size])
         penalties = losses.gradient_penalty(self._score, expert.inputs, policy.inputs, mix)
         penalty = tf.reduce_mean(penalties)
         return metrics["loss"] + weight * penalty, metrics | {"penalty": penalty}
@@ -145,5 +145,5 @@ def _windows_of(space: Any, length: int) -> Any:
         return spaces.Dict({key: _windows_of(part, length) for key, part in space.items()})
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple([_windows_of(part, length) for part in space])
-    kind = Image if isinstance(space, Image) else spaces.Box
+    kind: Any = Image if isinstance(space, Image) else spaces.Box
     return kind(-np.inf, np.inf, (length, *space.shape))

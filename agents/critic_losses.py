@@ -58,6 +58,7 @@ def gradient_penalty(
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(inputs)
         scores = score(inputs)
-    gradients = tape.gradient(scores, tf.nest.flatten(inputs), unconnected_gradients="zero")
+    zero = tf.UnconnectedGradients.ZERO
+    gradients = tape.gradient(scores, tf.nest.flatten(inputs), unconnected_gradients=zero)
     squares = [tf.reduce_sum(tf.reshape(own * own, [mix.shape[0], -1]), 1) for own in gradients]
     return tf.square(tf.sqrt(tf.add_n(squares) + 1e-12) - 1)

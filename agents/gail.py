@@ -13,7 +13,7 @@ from ..data.memory import allocate
 from ..data.pool import Pools, look_back
 from ..data.transition import Nest, Transition
 from .agent import Context
-from .critic import Critic, Source
+from .critic import Critic, Source, Windows
 from .critic_losses import absorbing_score
 from .imitation_settings import GailSettings
 from .occupancy import Occupancy
@@ -111,9 +111,9 @@ class Gail(AgentWrapper):
         critic, pools, count = self.discriminator, self._pools, self.settings.critic_batch_size
         train, held_out = map(critic.source, pools)
 
-        def draw(expert: Source, size: int) -> tuple:
+        def draw(expert: Source, size: int) -> tuple[Windows, Windows]:
             real = randomness.integers(self.random.next(), [count], size)
-            chosen = randomness.integers(self.random.next(), [count], rows.shape[0])
+            chosen = randomness.integers(self.random.next(), [count], tensors.batch_size(rows))
             return critic.cut(expert, real), critic.cut(own, rows[0] + chosen)
 
         def update(_: tf.Tensor) -> Metrics:

@@ -27,7 +27,7 @@ class Occupancy:
         random = np.random.default_rng(0)
         widths = np.resize(_WIDTHS, _FEATURES) * math.sqrt(size)
         self._frequencies = tf.Variable(
-            np.float32(random.normal(size=(size, _FEATURES)) / widths), trainable=False
+            tf.constant(random.normal(size=(size, _FEATURES)) / widths, tf.float32), trainable=False
         )
         self._phases = np.float32(random.uniform(0, 2 * math.pi, _FEATURES))
         self._horizon = horizon

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from gymnasium import spaces
 
 from . import minari
 from .arrays import map_member, reading, stored
-from .demonstrations import MAX_EPISODES, LazyEpisodes, fit_field
+from .demonstrations import MAX_EPISODE_NUMBERS, MAX_EPISODES, LazyEpisodes, fit_field
 from .errors import UsageError
 from .spaces import map_space
 from .transition import Nest, Transition
@@ -61,7 +62,7 @@ class _Episode(NamedTuple):
         return self.length >= (self.wanted.max_episode_steps or np.inf)
 
     def transitions(
-        self, fields: _Fields, terminated: bool, *, has_final: bool, following: Nest = None
+        self, fields: _Fields, terminated: Any, *, has_final: bool, following: Nest = None
     ) -> Transition:
         """Without a final observation, the last one stands in for it and `extras` says so."""
         space, steps = self.wanted.observation, np.arange(self.length)
@@ -115,8 +116,12 @@ def _flat_episodes(
             array, shift = find(field, keys), field == with_final
             if not getattr(array, "shape", ()):
                 return array
-            # The last episode takes all that is left, so that surplus rows are noticed.
+            # The last episode asks for one row too many, so that a surplus is noticed.
             stop = end + shift * (index + 1) + (index == len(ends) - 1)
+            if (end - start) * math.prod(array.shape[1:]) > MAX_EPISODE_NUMBERS:
+                raise UsageError(
+                    f"{path}, episode {index}: {field} has over {MAX_EPISODE_NUMBERS:,} numbers."
+                )
             return array[start + shift * index : stop]
 
         return build(_Episode(f"{path}, episode {index}", wanted, rows, end - start), index)

@@ -93,9 +93,11 @@ def _fit_leaf(where: str, leaf: Any, stored: Any, rows: int, is_action: bool) ->
             f"{leaf} needs {leaf.shape}."
         )
     if stored.shape[0] != rows:
+        found = stored.shape[0]
         raise UsageError(
-            f"{where} has {stored.shape[0]:,} rows where {rows:,} are needed. "
-            "Is the file cut short?"
+            f"{where} has {found:,} rows where {rows:,} are needed. Is the file cut short?"
+            if found < rows
+            else f"{where} has more rows than the {rows:,} that the other fields call for."
         )
     with reading(where):
         values = load_array(where, stored, MAX_EPISODE_NUMBERS).reshape(rows, *leaf.shape)

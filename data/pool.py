@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from . import randomness, tensors
 from .frames import except_mask, without_mask
-from .memory import allocate, row_bytes
+from .memory import allocate, check_fits, row_bytes
 from .transition import Nest, Transition
 
 
@@ -60,6 +60,7 @@ class Pool:
         self.total = int(self._ends[-1])
         self.step_bytes = row_bytes(self._specs)
         self.size = max(1, int(min(self.total, max_bytes / self.step_bytes)))
+        check_fits(self._specs, self.size, "demonstration_memory")
         self._rows, self._page = allocate(self._specs, self.size), -1
         self.turn_to(0)
 

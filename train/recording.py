@@ -44,7 +44,7 @@ def play_episodes(player: Player, episodes: int, seed: int) -> Iterator[Transiti
     running: list[list[Any]] = [[] for _ in range(player.environment.num_envs)]
     for move in player.moves(episodes, seed):
         batch = Transition(move.observation, move.action, *move.step[:4])
-        for row in np.flatnonzero(move.counted):
+        for row in np.flatnonzero(move.counted).tolist():
             running[row].append(_row(batch, row))
             if running[row][-1].done:
                 episode = tf.nest.map_structure(lambda *steps: np.stack(steps), *running[row])

@@ -121,7 +121,7 @@ def test_a_field_of_the_wrong_length_is_refused(tmp_path, format, resize):
     def change(arrays):
         arrays[name_of(arrays, "obs")] = resize(arrays[name_of(arrays, "obs")])
 
-    with pytest.raises(UsageError, match=r"set.*, episode [12]: obs\w* has .* rows"):
+    with pytest.raises(UsageError, match=r"set.*, episode [12]: obs\w* has .*rows"):
         read(write(tmp_path, format, change))
 
 

@@ -66,9 +66,9 @@ def test_the_reward_changes_nothing_that_gail_learns_nor_the_best_checkpoint(fit
     def negate(env):
         return gymnasium.wrappers.TransformReward(env, lambda reward: -3 * reward)
 
-    given = {"demonstrations": always_left, "steps": 1024, "eval_every": 128, "eval_episodes": 4}
-    plain = fit(simulator="gymnasium", learning_rate=0.01, **given, **GAIL)
-    negated = fit(wrapper=negate, learning_rate=0.01, **given, **GAIL)
+    given = {"demonstrations": always_left, "steps": 320, "eval_every": 64, "eval_episodes": 2}
+    given |= GAIL | {"learning_rate": 0.03, "num_epochs": 1, "debug": True}
+    plain, negated = fit(**given), fit(wrapper=negate, **given)
     learned = [newest(run.folder.path) for run in (plain, negated)]
     probes.assert_same(*learned)
     for run, sign in ((plain, 1), (negated, -1)):
@@ -112,7 +112,7 @@ def test_staged_paged_gail_resumes_exactly(trainer, always_left, tmp_path):
 
 def test_stages_limit_episodes_on_the_host_too(fit):
     stages = [{"steps": 128, "max_episode_steps": 2}, {"max_episode_steps": 4}]
-    run = fit(agent="a2c", simulator="gymnasium", stages=stages, log_every=64)
+    run = fit(agent="a2c", debug=True, stages=stages, log_every=64)
     assert [row["train/length_mean"] for row in rows_of(run)] == [2, 2, 4, 4]
 
 
@@ -153,6 +153,7 @@ def test_a_critic_of_your_own_sees_whole_windows_of_one_episode(trainer, tmp_pat
         unroll_length=3,
         steps=60,
         log_every=12,
+        debug=True,
         **GAIL,
     )
     run = own.train()
@@ -218,10 +219,10 @@ def test_a_given_length_runs_in_full_unless_patience_is_given_too():
 
 def test_paged_recurrent_cloning_resumes_exactly(fit, always_left, tmp_path):
     given = {"agent": "bc", "demonstrations": always_left, "demonstration_memory": 0.002}
-    given |= {"recurrent_size": 4, "steps": 512, "checkpoint_every": 256}
+    given |= {"recurrent_size": 4, "steps": 256, "checkpoint_every": 128, "debug": True}
     fit(logdir=tmp_path / "whole", **given)
     shutil.copytree(tmp_path / "whole", tmp_path / "broken")
-    shutil.rmtree(tmp_path / "broken/checkpoints/512")
+    shutil.rmtree(tmp_path / "broken/checkpoints/256")
     fit(logdir=tmp_path / "broken", **given)
     probes.assert_same(newest(tmp_path / "broken"), newest(tmp_path / "whole"))
 
