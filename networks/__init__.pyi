@@ -1,3 +1,5 @@
+from .basketball import matchup_critic as matchup_critic
+from .basketball import matchups as matchups
 from .builders import conv as conv
 from .builders import dense as dense
 from .builders import keras_inputs as keras_inputs

@@ -22,7 +22,8 @@ def _channels(sequence: Any) -> Any:
     return keras.layers.Reshape((sequence.shape[1], math.prod(sequence.shape[2:])))(sequence)
 
 
-def _change(now: Any, before: Any) -> Any:
+def change(now: Any, before: Any) -> Any:
+    """The difference, with a gain."""
     return keras.layers.Rescaling(_CHANGE_GAIN)(keras.layers.Subtract()([now, before]))
 
 
@@ -33,9 +34,7 @@ def _convolve(history: Any) -> Any:
     kernel = min(_KERNEL, frames - 1)
     # The stretches end on the newest frame, and so leave out the oldest, if any.
     history = history[:, (frames - 1) % kernel :]
-    changes = keras.layers.Reshape((-1, kernel * channels))(
-        _change(history[:, 1:], history[:, :-1])
-    )
+    changes = keras.layers.Reshape((-1, kernel * channels))(change(history[:, 1:], history[:, :-1]))
     stretches = keras.layers.Concatenate()([history[:, kernel::kernel], changes])
     return keras.layers.Dense(_FILTERS, "relu", kernel_initializer=orthogonal())(stretches)
 
@@ -63,17 +62,30 @@ def _newest(window: Any) -> Any:
     if len(window.shape) != 5 or window.shape[2] < 2:
         return _channels(window)
     now, before = _channels(window[:, :, -1]), _channels(window[:, :, -2])
-    return keras.layers.Concatenate()([now, _change(now, before)])
+    return keras.layers.Concatenate()([now, change(now, before)])
+
+
+def residual_scores(features: Any, hidden_sizes: Sequence[int], activation: str) -> Any:
+    """From [N, W, ..., channels] to scores [N, W, ...] that rest on no later frame.
+
+    Each of `hidden_sizes` is a residual block with layer norm. They look back 1, 2, 4, ... frames.
+    """
+    window, rest = features.shape[1], [(0, 0)] * (len(features.shape) - 2)
+    for depth, size in enumerate(hidden_sizes):
+        if depth == 0 or features.shape[-1] != size:
+            features = keras.layers.Dense(size)(features)
+        hidden = keras.layers.Activation(activation)(keras.layers.LayerNormalization()(features))
+        if (shift := 2**depth) < window:
+            earlier = keras.ops.pad(hidden[:, :-shift], [(0, 0), (shift, 0), *rest])
+            hidden = keras.layers.Concatenate()([hidden, earlier])
+        features = keras.layers.Add()([features, keras.layers.Dense(size)(hidden)])
+    return keras.layers.Dense(1)(keras.layers.Activation(activation)(features))[..., 0]
 
 
 def residual_critic(
     space: spaces.Space, hidden_sizes: Sequence[int] = (64, 64), activation: str = "relu"
 ) -> keras.Model:
-    """A score [N, W] for each frame of a window, from that frame and those before it.
-
-    Each of `hidden_sizes` is a residual block with layer norm, which sees twice as far back as
-    the one before it, and one frame more.
-    """
+    """A score [N, W] for each frame of a window of GAIL's, through `residual_scores`."""
     if not isinstance(space, spaces.Dict) or "observation" not in space.spaces:
         raise ValueError("The residual network is a critic. Name it with --critic_network.")
     inputs = keras_inputs(space)
@@ -82,14 +94,4 @@ def residual_critic(
         *map(_channels, keras.tree.flatten(inputs.get("action", ()))),
     ]
     features = keras.layers.Concatenate()(parts) if len(parts) > 1 else parts[0]
-    for depth, size in enumerate(hidden_sizes):
-        if depth == 0 or features.shape[-1] != size:
-            features = keras.layers.Dense(size)(features)
-        hidden = keras.layers.Activation(activation)(keras.layers.LayerNormalization()(features))
-        if (shift := 2**depth) < hidden.shape[1]:
-            earlier = keras.layers.ZeroPadding1D((shift, 0))(hidden[:, :-shift])
-            hidden = keras.layers.Concatenate()([hidden, earlier])
-        hidden = keras.layers.Dense(size)(hidden)
-        features = keras.layers.Add()([features, hidden])
-    scores = keras.layers.Dense(1)(keras.layers.Activation(activation)(features))
-    return keras.Model(inputs, keras.layers.Flatten()(scores))
+    return keras.Model(inputs, residual_scores(features, hidden_sizes, activation))

@@ -20,6 +20,8 @@ BUILDERS = {
     "fusion": "lockstep.networks.fusion:fusion",
     "temporal_conv": "lockstep.networks.temporal:temporal_conv",
     "residual": "lockstep.networks.temporal:residual_critic",
+    "matchups": "lockstep.networks.basketball:matchups",
+    "matchup_critic": "lockstep.networks.basketball:matchup_critic",
     "resnet50": "lockstep.networks.pretrained:pretrained_trunk",
 }
 """The names that `--network` takes."""

@@ -50,10 +50,11 @@ def push(history: tf.Tensor, frame: tf.Tensor) -> tf.Tensor:
     return tf.concat([history[:, 1:], frame[:, None]], 1)
 
 
-def observe(history: Any) -> tf.Tensor:
-    """The observation of a history [N, HISTORY, 11, 2] in feet."""
-    landmarks = tf.zeros_like(history[:, :, :3]) + _LANDMARKS
-    return 2 * (tf.concat([history, landmarks], 2) - LOW) / (HIGH - LOW) - 1
+def observe(history: Any) -> Any:
+    """The observation of a history [N, HISTORY, 11, 2] in feet, as an array or a tensor like it."""
+    concatenate = np.concatenate if isinstance(history, np.ndarray) else tf.concat
+    points = concatenate([history, 0 * history[:, :, :3] + _LANDMARKS], 2)
+    return 2 * (points - LOW) / (HIGH - LOW) - 1
 
 
 def in_feet(observation: Any) -> tf.Tensor:

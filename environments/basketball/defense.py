@@ -67,5 +67,5 @@ class Defense(Dynamics):
     def demonstration(self, index: int) -> Transition:
         """What the real defenders did in one play."""
         frames = self.reel.frames(index)
-        seen = self.observe(self.start_at(frames)).numpy()
+        seen = court.observe(self.reel.positions[self.reel.windows[frames]])
         return recorded(seen, self.reel.accelerations(frames[:-1])[:, DEFENDERS], terminated=False)

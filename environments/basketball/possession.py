@@ -49,7 +49,7 @@ def decisions(positions: np.ndarray, holder: np.ndarray) -> tuple[np.ndarray, np
             decision[throw] = PASS
             targets[: throw + 1] = positions[catch, ATTACKERS][holder[catch]]
     direction = targets - positions[:, 0]
-    return decision, direction / court.length(direction).numpy()[:, None]
+    return decision, direction / (np.linalg.norm(direction, axis=1, keepdims=True) + 1e-6)
 
 
 def demonstration(game: Game, index: int) -> Transition:
@@ -66,7 +66,7 @@ def demonstration(game: Game, index: int) -> Transition:
     if shoots:
         decision[held[-1]] = SHOOT
         frames = frames[: held[-1] + 1]
-    seen = court.observe(positions[reel.window(frames).numpy() - frames[0] + 1]).numpy()
+    seen = court.observe(positions[reel.windows[frames] - frames[0] + 1])
     moves, steps = reel.accelerations(frames[:-1]), slice(1, len(frames))
     action = (decision[steps], direction[steps], moves[:, ATTACKERS], moves[:, DEFENDERS])
     return recorded(seen, action[: len(game.action_space)], terminated=bool(shoots))  # type: ignore

@@ -49,6 +49,11 @@ class Reel:
         first = tf.gather(self._tables[1], frames)[:, None] - 1
         return tf.maximum(frames[:, None] + tf.range(1 - HISTORY, 1), first)
 
+    @functools.cached_property
+    def windows(self) -> np.ndarray:
+        """The `window` of every frame."""
+        return self.window(tf.range(len(self.play))).numpy()
+
     def at(self, frames: Any) -> tf.Tensor:
         """The positions [..., 11, 2] in some frames."""
         return tf.gather(self._tables[0], frames)

@@ -1,0 +1,87 @@
+import imageio.v3 as imageio
+import numpy as np
+import pytest
+from play_samples import write_plays
+
+from lockstep.data.errors import UsageError
+from lockstep.train import fit
+from lockstep.train.config import resolve
+from lockstep.train.settings import LaunchSettings
+from lockstep.train.stages import plan_stages
+
+DEFENSE, GAME = "lockstep/BasketballDefense-v0", "lockstep/Basketball-v0"
+SMALL = {"hidden_sizes": (32,), "num_envs": 8, "unroll_length": 8, "eval_every": 0, "quiet": True}
+ONE_UPDATE = {"num_epochs": 1, "num_minibatches": 1}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_plays(tmp_path_factory.mktemp("plays"), games=10, each=12, frames=20)
+
+
+@pytest.fixture(scope="module")
+def defense(data, tmp_path_factory):
+    stages = [{"steps": 64, "max_episode_steps": 3, "critic_window": 1}, {"max_episode_steps": 9}]
+    return fit(
+        agent="gail", env=DEFENSE, data=data, logdir=tmp_path_factory.mktemp("defense"), steps=192,
+        stages=stages, cloning_updates=1000, cloning_batch_size=64, critic_sizes=(8,),
+        critic_pretraining=64, critic_updates=2, **SMALL | ONE_UPDATE,
+    )  # fmt: skip
+
+
+def test_a_defence_learned_from_plays_beats_the_rule_on_other_games(defense):
+    scores = defense.evaluate()
+    assert scores["episodes"] == 12
+    assert scores["position_error"] < 0.5 * scores["rule_position_error"]
+    assert scores["speed_mean"] == pytest.approx(scores["real_speed_mean"], rel=0.3)
+
+
+def test_the_video_moves_and_the_chart_is_drawn(defense, tmp_path):
+    frames = imageio.imread(defense.visualize(tmp_path / "play.gif"), mode="RGB")
+    assert len(frames) > 10
+    for court in np.split(frames[:, :450], 2, axis=2):
+        assert (court[0] != court[-1]).any(-1).sum() > 500
+    assert imageio.imread(defense.visualize(tmp_path / "chart.png")).std() > 5
+
+
+def test_two_checkpoints_join_into_one_policy_whose_frozen_side_stays(data, defense, tmp_path):
+    common = {"env": GAME, "data": data, "steps": 128} | SMALL
+    attack = fit(agent="bc", logdir=tmp_path / "attack", rule_defense=True, **common)
+    sides = {"attack": attack, "defense": defense}
+    game = fit(
+        agent="ppo", logdir=tmp_path / "game", frozen="defense", init_exclude="log_std",
+        init_from=[f"{run.folder.path},rename=^:{side}/" for side, run in sides.items()],
+        **common | ONE_UPDATE,
+    )  # fmt: skip
+    joined = game.agent.model_variables()
+    moved = {
+        side: np.abs(
+            joined[f"{side}/policy/0/kernel"] - run.agent.model_variables()["policy/0/kernel"]
+        ).max()
+        for side, run in sides.items()
+    }
+    assert 0 == moved["defense"] < moved["attack"] < 0.01
+    np.testing.assert_allclose(joined["defense/policy/log_std"], np.log(0.15), rtol=1e-5)
+    assert {"attack/policy/value_head/kernel", "defense/policy/value_head/kernel"} < set(joined)
+    scores = game.evaluate(2, stochastic=True)
+    assert scores["defense_return"] == -scores["attack_return"] == -scores["return_mean"]
+
+
+def test_the_originals_preset_has_its_curriculum():
+    config = resolve({"agent": "gail", "env": DEFENSE}, LaunchSettings(preset=("chen_defense",)))
+    stages = plan_stages(config.run.stages, config.agent)
+    assert [stage.lasting["max_episode_steps"] for stage in stages] == [10, 20, 30, 40, 50]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({}, "--data"),
+        ({"data": "nowhere"}, "There is no file or folder nowhere"),
+        ({"env_kwargs": {"data": "plays"}}, "no env_kwargs"),
+        ({"frozen": "attack", "rule_defense": True}, "leave out --frozen"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, given, message):
+    with pytest.raises(UsageError, match=message):
+        fit(env=GAME, logdir=tmp_path, **given)
