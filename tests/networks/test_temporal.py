@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from lockstep.networks import residual_critic, temporal_conv
+from lockstep.networks import matchup_critic, matchups, residual_critic, temporal_conv
 
 
 def box(*shape):
@@ -39,3 +39,19 @@ def test_a_frames_score_rests_on_it_and_the_three_before_it_and_no_other_row(obs
     inputs["observation"][0, 2] += 0.5
     changed = np.abs(model(inputs).numpy() - before) > 1e-6
     assert changed.tolist() == [[2 <= frame <= 5 for frame in range(8)], [False] * 8]
+
+
+def test_the_matchup_networks_treat_all_pairs_alike():
+    keras.utils.set_random_seed(0)
+    order = np.array([3, 0, 4, 1, 2])
+    points = [0, *(1 + order), *(6 + order), 11, 12, 13]
+    seen = np.random.default_rng(0).normal(0, 0.1, (2, 3, 10, 14, 2)).astype("f4")
+    trunk = matchups(box(10, 14, 2))
+    first, second = (
+        trunk(own[0]).numpy().reshape(3, 5, -1) for own in (seen, seen[..., points, :])
+    )
+    np.testing.assert_allclose(first[:, order], second, atol=1e-4)
+    critic = matchup_critic(spaces.Dict(observation=box(3, 10, 14, 2)))
+    first, second = (critic({"observation": own}).numpy() for own in (seen, seen[..., points, :]))
+    assert first.shape == (2, 3)
+    np.testing.assert_allclose(first, second, atol=1e-4)
