@@ -22,7 +22,7 @@ def train(logdir, seed, arguments, **settings):
     # A folder that exists would resume, and its time would mean nothing.
     logdir.mkdir(parents=True)
     wall, processor = time.perf_counter(), time.process_time()
-    fit(logdir=logdir, seed=seed, data=arguments.data, quiet=True, **settings)
+    fit(logdir=logdir, seed=seed, data=arguments.data, quiet=True, threads=1, **settings)
     return {
         "seconds": time.perf_counter() - wall,
         "processor_seconds": time.process_time() - processor,
@@ -31,8 +31,13 @@ def train(logdir, seed, arguments, **settings):
 
 def report(logdir, cost, split):
     run = Run(logdir)
-    for stochastic in (False, True):
-        scores = cost | run.evaluate(split=split, stochastic=stochastic)
+    with run.world() as world:
+        results = [
+            world.evaluate(run.agent, split=split, episodes=None, seed=0, stochastic=stochastic)
+            for stochastic in (False, True)
+        ]
+    for stochastic, scores in zip((False, True), results, strict=True):
+        scores = cost | scores
         numbers = {name: round(own, 3) for name, own in scores.items() if not isinstance(own, list)}
         print(json.dumps({"run": logdir.name, "stochastic": stochastic} | numbers), flush=True)
 

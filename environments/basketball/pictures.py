@@ -106,7 +106,7 @@ def chart(motions: Mapping[str, Curves], title: str, curves: Curves, label: str)
         top = max(np.percentile(own[kind], 99.5) for own in motions.values())
         for name, own in motions.items():
             style = {"histtype": "step", "color": _COLOURS[name], "linewidth": 1.5}
-            axes[kind].hist(own[kind], 40, (0, top), density=True, label=name, **style)
+            axes[kind].hist(own[kind], 40, range=(0, top), density=True, label=name, **style)
         axes[kind].set(xlabel=unit, ylabel="density")
         axes[kind].spines[["top", "right"]].set_visible(False)
     axes["speed"].legend(frameon=False)

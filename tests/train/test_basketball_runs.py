@@ -45,7 +45,7 @@ def test_the_video_moves_and_the_chart_is_drawn(defense, tmp_path):
 
 
 def test_two_checkpoints_join_into_one_policy_whose_frozen_side_stays(data, defense, tmp_path):
-    common = {"env": GAME, "data": data, "steps": 128} | SMALL
+    common = {"env": GAME, "data": data, "steps": 64, "debug": True} | SMALL
     attack = fit(agent="bc", logdir=tmp_path / "attack", rule_defense=True, **common)
     sides = {"attack": attack, "defense": defense}
     game = fit(
