@@ -11,6 +11,7 @@ from pathlib import Path
 
 import label_samples
 import numpy as np
+import play_samples
 import pytest
 
 from lockstep.agents.registry import AGENTS
@@ -64,7 +65,16 @@ def permutation_files():
     return {}
 
 
-USERS_FILES = {"localization": localization_files, "permutations": permutation_files}
+def basketball_files():
+    play_samples.write_plays(Path("plays"), games=3, each=1)
+    return {}
+
+
+USERS_FILES = {
+    "localization": localization_files,
+    "permutations": permutation_files,
+    "basketball": basketball_files,
+}
 
 
 @pytest.fixture

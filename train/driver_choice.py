@@ -41,6 +41,9 @@ def suits_xla(agent: Agent) -> bool:
     kernels = [own for one in agent.optimizers for own in one.weights if len(own.shape) > 2]
     if not kernels or "CPU" not in agent.step.device:
         return True
+    # Names show a critic's convolutions, and the policy's graph those of layers with any name.
+    if any("conv" in kernel.name for kernel in kernels):
+        return False
     observation = tensor_specs(agent.context.observation_space, 1)
     policy = compiled(lambda own: agent.best_action(own, agent.initial_state(1)), xla=False)
     operations = policy.get_concrete_function(observation).graph.get_operations()
