@@ -1,5 +1,6 @@
 """Reading all the plays in a file, archive or folder, and splitting them by game."""
 
+import collections
 import hashlib
 import lzma
 import tarfile
@@ -12,13 +13,14 @@ from ..errors import UsageError
 from ..text import decode_text, read_text
 from .arrays import ARRAYS, read_array
 from .play import FRAME_SECONDS, MIN_FRAMES, Play, front_court, pair_up
-from .tracks import game_of, parse_play
+from .tracks import ROW, game_of, parse_play
 
 SPLITS = ("test", "validation", "train")
 MAX_FILE_BYTES = 2**24
 MAX_UNPACKED_BYTES = 2**33
 MAX_MEMBERS = 1_000_000
 MAX_TOTAL_FRAMES = 5_000_000
+_TOO_SHORT = f"with under {(MIN_FRAMES - 1) * FRAME_SECONDS:g} s in the front court"
 _TEXTS = (".txt", ".csv", ".tsv")
 _ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
@@ -73,7 +75,8 @@ def _archive_texts(path: Path) -> Iterator[tuple[str, str]]:
         raise UsageError(f"Cannot read {path} as an archive: {reason}.") from None
 
 
-def _recordings(file: Path) -> Iterator[Play]:
+def _recordings(file: Path) -> Iterator[Play | None]:
+    """The plays in a file, with None for each text that is not one."""
     if _has_suffix(file, ARRAYS):
         yield from read_array(file)
         return
@@ -81,7 +84,7 @@ def _recordings(file: Path) -> Iterator[Play]:
         texts = _archive_texts(file)
     else:
         texts = [(str(file), read_text(file, max_bytes=MAX_FILE_BYTES))]
-    yield from filter(None, (parse_play(text, name) for name, text in texts))
+    yield from (parse_play(text, name) for name, text in texts)
 
 
 def _files(path: Path) -> list[Path]:
@@ -99,33 +102,30 @@ def read_plays(path: Path, say: Callable[[str], None] = lambda line: None) -> li
     """The front-court part of each play, each once, in an order that no folder or archive sets."""
     plays: dict[bytes, Play] = {}
     names: set[str] = set()
-    short = repeated = frames = 0
+    left_out, frames = collections.Counter(), 0
     for file in _files(path):
         for play in _recordings(file):
+            if play is None:
+                left_out[f"text file(s) with no row of {ROW}"] += 1
+                continue
             positions, name = front_court(play.positions), PurePath(play.name).stem
             key = hashlib.sha256(positions.tobytes()).digest()
             if len(positions) < MIN_FRAMES:
-                short += 1
+                left_out[_TOO_SHORT] += 1
             elif key in plays or name in names:
-                repeated += 1
+                left_out["repeats"] += 1
             else:
                 plays[key] = play._replace(positions=pair_up(positions))
                 names |= {name} if game_of(name) and not _has_suffix(file, ARRAYS) else set()
                 frames += len(positions)
             if frames > MAX_TOTAL_FRAMES:
                 raise UsageError(f"{path} has more than the limit of {MAX_TOTAL_FRAMES:,} frames.")
-    brief = f"under {(MIN_FRAMES - 1) * FRAME_SECONDS:g} s with everyone in the front court"
+    reasons = "; ".join(f"{count:,} {reason}" for reason, count in left_out.items())
+    note = f" Left out: {reasons}." if left_out else ""
     if not plays:
-        reason = f"All {short:,} have {brief}" if short else "No file holds rows of a ball"
-        raise UsageError(f"{path} has no plays to use. {reason}.")
+        raise UsageError(f"{path} has no plays to use.{note}")
     games = len({play.game for play in plays.values()})
-    left_out = [f"{short:,} with {brief}"] * bool(short) + [f"{repeated:,} repeats"] * bool(
-        repeated
-    )
-    say(
-        f"{path} has {len(plays):,} plays ({frames:,} frames) of {games:,} games."
-        + (f" Left out: {'; '.join(left_out)}." if left_out else "")
-    )
+    say(f"{path} has {len(plays):,} plays ({frames:,} frames) of {games:,} games.{note}")
     return [plays[key] for key in sorted(plays)]
 
 

@@ -10,10 +10,9 @@ from .play import POINTS, Play, attack_first, check_positions, face_right, resam
 
 SOURCE_FRAME_SECONDS = 0.12
 _NAME = re.compile(r"[^_]+_[^_]+_(\d+)_")
-_FIRST_ROW = re.compile(r"^[ \d.,+-]*\d[ \d.,+-]*ball\b.*", re.MULTILINE | re.IGNORECASE)
-_STARTS_WITH_NUMBER = re.compile(r"^[ ,]*[-+]?\d.*player\b", re.MULTILINE | re.IGNORECASE)
+_FIRST_ROW = re.compile(r"^[ ,]*\d[\d.e+]*[ ,]+[-+]?\d.*\b(ball|player)\b.*", re.M | re.I)
 _SPACES = str.maketrans(";|\t\"'\u00a0\u2212", "      -")
-_ROW = "frame, agent, x, y, BALL or PLAYER"
+ROW = "frame, agent, x, y, BALL or PLAYER"
 
 
 def game_of(name: str) -> str | None:
@@ -30,14 +29,14 @@ def _table(lines: list[str]) -> np.ndarray:
 def _rows(text: str, name: str) -> np.ndarray | None:
     """The table, without any title above it. None if the text holds no row of a play."""
     text = text.translate(_SPACES)
-    ball, player = _FIRST_ROW.search(text), _STARTS_WITH_NUMBER.search(text)
-    if not ball:
+    first = _FIRST_ROW.search(text)
+    if not first:
         return None
-    start = min(match.start() for match in (ball, player) if match)
+    start, body = first.start(), text[first.start() :]
     # Where spaces alone separate the fields, a comma within one is a decimal point.
-    decimal_comma = len(ball[0].split()) >= 5
-    body = re.sub(r"(?<=\d),(?=\d)", ".", text[start:]) if decimal_comma and "," in text else None
-    lines = (body or text[start:]).replace(",", " ").split("\n")
+    if "," in body and len(first[0].split()) >= 5:
+        body = re.sub(r"(?<=\d),(?=\d)", ".", body)
+    lines = body.replace(",", " ").split("\n")
     try:
         return _table(lines)
     except ValueError:
@@ -46,7 +45,7 @@ def _rows(text: str, name: str) -> np.ndarray | None:
                 _table([lines[0], line])
             except ValueError:
                 raise UsageError(
-                    f"{name}, line {number}: {line.strip()!r:.80} is not a row of {_ROW}."
+                    f"{name}, line {number}: {line.strip()!r:.80} is not a row of {ROW}."
                 ) from None
         raise
 
@@ -78,7 +77,7 @@ def parse_play(text: str, name: str) -> Play | None:
     rows, game = _rows(text, name), game_of(name)
     if rows is None:
         if game:
-            raise UsageError(f"{name} has no row of {_ROW} for the ball.")
+            raise UsageError(f"{name} has no row of {ROW}.")
         return None
     frames, positions = _frames(rows, name)
     check_positions(positions, name)

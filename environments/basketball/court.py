@@ -23,7 +23,7 @@ def accelerations() -> spaces.Box:
     return spaces.Box(-MAX_ACCELERATION, MAX_ACCELERATION, (5, 2))
 
 
-def length(vectors: Any) -> tf.Tensor:
+def length(vectors: Any) -> Any:
     """The length of vectors [..., 2], which is never quite 0."""
     return tf.sqrt(tf.reduce_sum(tf.square(vectors), -1) + 1e-12)
 
@@ -37,7 +37,7 @@ def accelerate(velocity: tf.Tensor, acceleration: Any) -> tf.Tensor:
     """The next velocities [..., 2], within the players' limits."""
     limited = tf.clip_by_value(acceleration, -MAX_ACCELERATION, MAX_ACCELERATION)
     velocity = velocity + FRAME_SECONDS * limited
-    return velocity * tf.minimum(1.0, MAX_SPEED / length(velocity))[..., None]
+    return velocity * tf.minimum(1.0, MAX_SPEED / length(velocity)[..., None])
 
 
 def move(position: tf.Tensor, velocity: tf.Tensor) -> tf.Tensor:

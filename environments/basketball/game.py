@@ -50,7 +50,7 @@ def screened(velocity: tf.Tensor, now: tf.Tensor) -> tf.Tensor:
     gap = tf.gather(now[:, ATTACKERS], closest, batch_dims=1) - now[:, DEFENDERS]
     towards = gap / length(gap)[..., None]
     closing = tf.nn.relu(tf.reduce_sum(velocity * towards, -1))
-    return velocity - tf.where(length(gap) < SCREEN_RANGE, closing, 0.0)[..., None] * towards
+    return velocity - tf.where(length(gap) < SCREEN_RANGE, closing, 0.0)[:, :, None] * towards
 
 
 def _meeting(ball: tf.Tensor, flight: tf.Tensor, players: tf.Tensor) -> tf.Tensor:
@@ -58,7 +58,7 @@ def _meeting(ball: tf.Tensor, flight: tf.Tensor, players: tf.Tensor) -> tf.Tenso
     offset, direction = players - ball[:, None], flight[:, None] / PASS_FEET
     ahead = tf.reduce_sum(offset * direction, -1)
     along = tf.minimum(ahead, PASS_FEET)
-    in_reach = length(offset - along[..., None] * direction) <= REACH
+    in_reach = length(offset - along[:, :, None] * direction) <= REACH
     return tf.where((ahead > 0) & in_reach, along, _NEVER)
 
 
@@ -125,10 +125,10 @@ class Game(Dynamics):
         in_range = length(defenders - (ball + flight)[:, None]) <= STEAL_RANGE
         steal = tf.reduce_min(tf.where(in_range, _meeting(ball, flight, defenders), _NEVER), 1)
         stolen = steal < tf.reduce_min(catches, 1)
-        caught = (tf.reduce_min(catches, 1) < _NEVER) & ~stolen
+        caught = (tf.reduce_min(catches, 1) < _NEVER) & tf.logical_not(stolen)
 
         holder = tf.where(caught, tf.argmin(catches, 1, tf.int32), state.holder)
-        flies = ((thrown | ~held) & ~caught)[:, None]
+        flies = ((thrown | tf.logical_not(held)) & tf.logical_not(caught))[:, None]
         after = tf.where(flies, ball + flight, tf.gather(attackers, holder, batch_dims=1))
         outcome = tf.where(_is_out(ball, after), OUT, PLAYING)
         outcome = tf.where(shot, SHOT, tf.where(stolen, STOLEN, outcome))

@@ -12,7 +12,7 @@ from ...data.plays.play import ATTACKERS, BASKET, DEFENDERS, FRAME_SECONDS, HIGH
 from .court import HISTORY
 
 Curves = Mapping[str, np.ndarray]
-_COLOURS = {"real": "#0072b2", "generated": "#009e73", "sampled": "#cc79a7"}
+_COLOURS = {"real": "#0072b2", "generated": "#009e73"}
 _ATTACK, _BALL = "#d55e00", "#222222"
 _UNITS = {
     "speed": "defenders' speed (ft/s)",

@@ -27,7 +27,7 @@ def play(
             action, memory = policy.best_action(dynamics.observe(state), memory)
             state, reward, terminated = dynamics.advance(state, action, None)
             yield going, state, reward.numpy()
-            left = np.flatnonzero(~(terminated | dynamics.is_cut(state)))
+            left: Any = np.flatnonzero(~(terminated | dynamics.is_cut(state)))
             going, (state, memory), age = (
                 going[left],
                 tensors.gather((state, memory), left),

@@ -32,7 +32,7 @@ class Reel:
     @functools.cached_property
     def _tables(self) -> list[tf.Variable]:
         # As constants, these would be copied into every compiled program.
-        tables = (self.positions, self.starts[self.play], self.ends[self.play])
+        tables: Any = (self.positions, self.starts[self.play], self.ends[self.play])
         with tf.init_scope():
             return [tf.Variable(table, trainable=False) for table in tables]
 

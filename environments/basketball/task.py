@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.demonstrations import Demonstrations, LazyEpisodes
 from ...data.errors import UsageError
-from ...data.plays.play import ATTACKERS, DEFENDERS, FRAME_SECONDS
+from ...data.plays.play import FRAME_SECONDS
 from ...data.transition import Transition
 from ..episodes import summarize_episodes
 from ..graph import GraphEnvironment
@@ -108,8 +108,8 @@ class DefenseTask(_BasketballTask):
                 episode = Defense(Reel([own])).demonstration(0)
                 curves[name] = np.asarray(policy.frame_scores(episode.observation, episode.action))
             else:
-                gaps = own.positions[1:, ATTACKERS, None] - own.positions[1:, None, DEFENDERS]
-                curves[name] = np.linalg.norm(gaps, axis=-1).min(-1).mean(-1)
+                spacing = scores.motion(Reel([own]), own.positions)["spacing"]
+                curves[name] = spacing.reshape(-1, 5).mean(1)
         return (
             PurePath(real.name).name.removesuffix(".txt"),
             {name: own.positions for name, own in versions.items()},

@@ -37,6 +37,7 @@ def test_a_play_is_resampled_to_five_frames_a_second(tmp_path):
         text(POINTS).replace(" ", "\t").encode("utf-16"),
         "Game 1\nframe,agent,x,y,kind\n" + text(POINTS).replace(" ", ",") + ",,,,\n",
         text(POINTS).replace(" ", ", ").lower(),
+        text(POINTS).replace(" BALL", "E+00 BALL"),
         text(POINTS).replace(" ", ";").replace(".", ","),
     ],
     ids=lambda _: "",
@@ -64,6 +65,7 @@ def test_the_order_of_the_players_tells_nothing_of_the_future(tmp_path):
     [
         ("", "has no row"),
         (text(POINTS)[:-20], "line 341"),
+        (text(POINTS).replace(f"{POINTS[0, 0, 0]:.6f}", "N/A"), "line 1: .*N/A"),
         ("\n".join(text(POINTS).splitlines()[:-3]), "frame 360: there are 8 rows"),
         (text(POINTS).replace(f"{POINTS[2, 4, 1]:.6f}", "NaN"), "frame 2: y of player 4 is nan"),
         (text(POINTS * 12), "must be in feet"),
@@ -89,6 +91,7 @@ def test_an_archive_gives_what_its_folder_does_and_repeats_count_once(tmp_path, 
         np.testing.assert_array_equal(found, expected)
     assert "6 plays" in lines[1]
     assert "6 repeats" in lines[1]
+    assert "2 text file(s) with no row" in lines[1]
     archive.write_bytes(archive.read_bytes()[: archive.stat().st_size // 2])
     with pytest.raises(UsageError, match=r"Cannot read .*all"):
         read_plays(archive)
