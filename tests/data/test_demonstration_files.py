@@ -226,3 +226,23 @@ def test_published_experts(real_data, name, episodes, mean_return):
     assert len(found) == episodes
     assert np.mean([own.reward.sum() for own in found]) == pytest.approx(mean_return, abs=0.1)
     assert all(own.terminated[-1] == (len(own.reward) < 500) for own in found)
+
+
+def test_nested_spaces_are_written_in_minaris_layout_and_read_back(tmp_path):
+    space = spaces.Dict(arm=spaces.Tuple([WANTED.observation, spaces.Discrete(3)]))
+    seen, following = (
+        {"arm": (own, np.ones(4, int))}
+        for own in (EPISODES[1].observation, EPISODES[1].next_observation)
+    )
+    nested = EPISODES[1]._replace(observation=seen, next_observation=following)
+    minari.write_dataset(tmp_path / "my set", [nested], space, WANTED.action)
+    (found,) = read(tmp_path / "my set", WANTED._replace(observation=space))
+    tf.nest.map_structure(np.testing.assert_array_equal, found[:6], nested[:6])
+    with h5py.File(tmp_path / "my set/data/main_data.hdf5") as file:
+        assert file["episode_0/observations/arm/_index_0"].shape == (5, 2)
+    metadata = json.loads((tmp_path / "my set/data/metadata.json").read_text())
+    assert (metadata["dataset_id"], metadata["total_steps"]) == ("my_set-v0", 4)
+    action = {"type": "Discrete", "dtype": "int64", "n": 3, "start": -1}
+    assert json.loads(metadata["action_space"]) == action
+    with pytest.raises(UsageError, match="exists already"):
+        minari.write_dataset(tmp_path / "my set", [nested], space, WANTED.action)
