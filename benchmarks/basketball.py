@@ -30,16 +30,17 @@ def train(logdir, seed, arguments, **settings):
 
 
 def report(logdir, cost, split):
-    run = Run(logdir)
-    with run.world() as world:
-        results = [
-            world.evaluate(run.agent, split=split, episodes=None, seed=0, stochastic=stochastic)
-            for stochastic in (False, True)
-        ]
-    for stochastic, scores in zip((False, True), results, strict=True):
-        scores = cost | scores
-        numbers = {name: round(own, 3) for name, own in scores.items() if not isinstance(own, list)}
-        print(json.dumps({"run": logdir.name, "stochastic": stochastic} | numbers), flush=True)
+    with Run(logdir).world() as world:
+        for checkpoint in ("best", "last") if "gail" in logdir.name else ("best",):
+            agent = Run(logdir, checkpoint).agent
+            for sampled in (False, True):
+                scores = cost | world.evaluate(
+                    agent, split=split, episodes=None, seed=0, stochastic=sampled
+                )
+                del scores["return_ci95"]
+                row = {"run": logdir.name, "checkpoint": checkpoint, "stochastic": sampled}
+                row |= {name: round(own, 3) for name, own in scores.items()}
+                print(json.dumps(row), flush=True)
 
 
 def runs(case, folder, seed):
