@@ -99,6 +99,26 @@ class ActorCritic(StochasticAgent[SettingsType]):
         inputs = tensors.merge_axes(sequences.inputs)
         return self._unroll(self.critic, inputs, sequences.done, sequences.value_state)
 
+    def _next_values(self, unroll: Transition, value: tf.Tensor, hidden: tf.Tensor) -> tf.Tensor:
+        """The value of each next observation [time, env], except where the episode terminated.
+
+        Most are the values one step on. The critic runs only on truncations and on the last step.
+        """
+        length, count = value.shape
+        following = tensors.merge_axes(unroll.next_observation)
+        is_last = tf.range(length)[:, None] == length - 1
+
+        def fill_one_each(pending: tf.Tensor, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            time = tf.reduce_max(tf.where(pending, tf.range(length)[:, None], 0), 0)
+            # A GRU's output is its state, so it takes one more step from there.
+            observation, state = tensors.gather((following, hidden), time * count + tf.range(count))
+            found, _ = self.critic.remember(self.critic.features(self.encoder(observation)), state)
+            filled = pending & (tf.range(length)[:, None] == time)
+            return pending & ~filled, tf.where(filled, self._value(found), values)
+
+        start = (is_last | (unroll.truncated & ~unroll.terminated), tf.roll(value, -1, 0))
+        return tf.while_loop(lambda pending, _: tf.reduce_any(pending), fill_one_each, start)[1]
+
     def prepare(self, unroll: Transition) -> tuple[Sequences, Targets]:
         """Updates the running statistics, then estimates advantages."""
         settings, shape = self.settings, unroll.reward.shape
@@ -109,20 +129,18 @@ class ActorCritic(StochasticAgent[SettingsType]):
         first_state = tf.nest.map_structure(lambda state: state[:1], unroll.extras["state"])
         carried = tf.nest.map_structure(lambda state: state[None], tensors.read(self._value_state))
         steps = (self.encoder(flat.observation), only_mask(flat.observation), flat.done)
-        sequences = Sequences(*tensors.split_axis(steps, length), first_state, carried)
+        inputs, masks, done = tensors.split_axis(steps, length)
+        sequences = Sequences(inputs, masks, done, first_state, carried)
         old, hidden = self.run_policy(sequences)
         if not settings.share_trunk:
             hidden = self._run_critic(sequences)
-        # A GRU's output is its state, so one more step from each gives the next values.
-        next_features = self.critic.features(self.encoder(flat.next_observation))
-        next_hidden, _ = self.critic.remember(next_features, hidden)
         if settings.recurrent_size:
             self._value_state.assign(tf.where(unroll.done[-1][:, None], 0.0, hidden[-shape[1] :]))
         value = tf.reshape(self._value(hidden), shape)
         advantage = generalized_advantages(
             self.rewards(unroll.reward),
             value,
-            tf.reshape(self._value(next_hidden), shape),
+            self._next_values(unroll, value, hidden),
             unroll.terminated,
             unroll.done,
             discount=settings.discount,

@@ -163,7 +163,7 @@ class Agent(abc.ABC, Generic[SettingsType]):
         """An encoder of observations with this agent's settings, and statistics of its own."""
         return ObservationEncoder(
             self.context.observation_space,
-            dict(choice.rpartition(":")[::2] for choice in self.settings.encoder),
+            {key: kind for key, _, kind in (own.rpartition(":") for own in self.settings.encoder)},
             scaling=self.settings.observation_scaling,
             clip=self.settings.observation_clip,
             stacked=self.context.frame_stack > 1,

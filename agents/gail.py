@@ -132,8 +132,12 @@ class Gail(AgentWrapper):
         metrics = self._train_critic(own, rows)
         scores = tf.reshape(critic.reward(critic.cut(own, rows).inputs), unroll.reward.shape)
         centre = metrics["score"] = self.context.all_mean(tf.reduce_mean(scores))
-        absorbing = metrics["absorbing_score"] = absorbing_score(
-            *self._occupancy.ending_shares(), least=1 / self._pools.train.total
+        pool, (expert_share, own_share) = self._pools.train, self._occupancy.ending_shares()
+        absorbing = absorbing_score(expert_share, own_share, least=1 / pool.total)
+        # Where most demonstrations never terminate, the few that do are slips, not an aim.
+        is_aim = expert_share * pool.mean_length > 0.5
+        absorbing = metrics["absorbing_score"] = tf.where(
+            is_aim, absorbing, tf.minimum(absorbing, 0)
         )
         afterlife = self.settings.discount * self._horizon * absorbing
         reward = scores - centre + tf.where(unroll.terminated, afterlife, 0.0)

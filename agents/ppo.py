@@ -55,10 +55,10 @@ class Ppo(ActorCritic[PpoSettings]):
         settings, (sequences, targets, order) = self.settings, lesson
 
         def update(index: tf.Tensor) -> Metrics:
-            batch, rows = (sequences, targets), tf.gather(order, index)
-            if settings.num_minibatches > 1:
-                batch = tf.nest.map_structure(lambda leaf: tf.gather(leaf, rows, axis=1), batch)
-            return self.update(learner, *batch)
+            if settings.num_minibatches == 1:
+                return self.update(learner, sequences, targets)
+            pick = partial(tf.gather, indices=tf.gather(order, index), axis=1)
+            return self.update(learner, *tf.nest.map_structure(pick, (sequences, targets)))
 
         metrics = average_over(order.shape[0], update)
         if settings.objective == "kl" and learner == "policy":
@@ -70,7 +70,9 @@ class Ppo(ActorCritic[PpoSettings]):
         return metrics
 
     def fork(self) -> Fork:
-        return Fork(self._shuffle, [partial(self._run_epochs, name) for name in self.learners])
+        # TensorFlow starts the last branch soonest, and the policy's is the longer.
+        names = reversed(self.learners)
+        return Fork(self._shuffle, [partial(self._run_epochs, name) for name in names])
 
     def learn(self, unroll: Transition) -> Metrics:
         lesson = self._shuffle(unroll)

@@ -38,5 +38,6 @@ def stacked_space(space: Any, frames: int) -> spaces.Space:
     if isinstance(leaf, spaces.MultiBinary):
         return spaces.MultiBinary([frames, *leaf.shape])
     if isinstance(leaf, spaces.MultiDiscrete):
-        return spaces.MultiDiscrete([leaf.nvec] * frames, leaf.dtype, start=[leaf.start] * frames)
+        counts, starts = (np.stack([own] * frames) for own in (leaf.nvec, leaf.start))
+        return spaces.MultiDiscrete(counts, leaf.dtype, start=starts)
     return batch_space(leaf, frames)

@@ -53,12 +53,14 @@ class Layout(NamedTuple):
             offset += -(-array.nbytes // 64) * 64
             return array[rows]
 
-        scalars = [take((), np.dtype(kind)) for kind in (np.float32, bool, bool)]
+        reward, terminated, truncated = (
+            take((), np.dtype(own)) for own in (np.float32, bool, bool)
+        )
         following, current, action = (
             map_space(lambda leaf: take(leaf.shape, array_dtype(leaf)), space)
             for space in (self.observation_space, self.observation_space, self.action_space)
         )
-        return Step(*scalars, following, current), action, offset
+        return Step(reward, terminated, truncated, following, current), action, offset
 
 
 class _Worker(NamedTuple):

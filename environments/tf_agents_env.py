@@ -33,7 +33,7 @@ def spec_to_space(spec: Any) -> spaces.Space:
         return spaces.Tuple(spec_to_space(part) for part in spec)
     dtype, shape = np.dtype(getattr(spec.dtype, "as_numpy_dtype", spec.dtype)), tuple(spec.shape)
     if dtype.kind == "b":
-        return spaces.Box(0, 1, shape, np.bool_)
+        return spaces.Box(0, 1, shape, np.bool_)  # type: ignore
     limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
     low, high = (
         np.broadcast_to(getattr(spec, side, default), shape).astype(dtype)

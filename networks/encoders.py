@@ -73,7 +73,7 @@ class _Image:
         others = [axis for axis in range(len(shape)) if axis not in (height, height + 1)]
         self._order = [0, *(1 + axis for axis in (height, height + 1, *others))]
         channels = int(np.prod([shape[axis] for axis in others]))
-        self.space = Image(-np.inf, np.inf, (shape[height], shape[height + 1], channels))
+        self.space = Image(-np.inf, np.inf, (*shape[height : height + 2], channels))  # type: ignore
         self._low, self._range = (
             float(leaf.low.min()),
             float(leaf.high.max()) - float(leaf.low.min()),
@@ -96,6 +96,7 @@ class _OneHot:
     normalizer = None
 
     def __init__(self, leaf: Any) -> None:
+        shape = leaf.shape
         if isinstance(leaf, spaces.Box):
             self._start, depth = leaf.low.min(), _code_count(leaf)
         elif isinstance(leaf, spaces.MultiBinary):
@@ -103,13 +104,13 @@ class _OneHot:
         else:
             self._start = leaf.start
             depth = np.max(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
-        if depth * np.prod(leaf.shape) > MAX_ONE_HOT:
+        if depth * np.prod(shape) > MAX_ONE_HOT:
             raise ValueError(
                 f"One-hot codes for {leaf} would be wider than the limit of {MAX_ONE_HOT:,}. "
                 "Try --encoder=vector."
             )
         self._codes = np.arange(int(depth), dtype=np.int32)
-        self.space = spaces.Box(0, 1, (*leaf.shape, int(depth)))
+        self.space = spaces.Box(0, 1, (*shape, int(depth)))
 
     def __call__(self, value: tf.Tensor) -> tf.Tensor:
         code = tf.cast(value, tf.int32) - np.asarray(self._start, np.int32)

@@ -50,7 +50,7 @@ class ChoiceHead:
         return Categorical(self._table(logits))
 
     def to_action(self, sample: tf.Tensor) -> tf.Tensor:
-        action = tf.reshape(sample + self._start, [-1, *self._space.shape])
+        action = tf.reshape(sample + self._start, [-1, *(self._space.shape or ())])
         return tf.cast(action, self._space.dtype)
 
     def from_action(self, action: tf.Tensor) -> tf.Tensor:

@@ -52,8 +52,10 @@ def spaces_of(environment: Any) -> Spaces:
 
 
 def _choices(leaf: Any) -> list:
-    counted = isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete)
-    return np.ravel([getattr(leaf, "n", None) or leaf.nvec, leaf.start]).tolist() if counted else []
+    if isinstance(leaf, spaces.Discrete):
+        return [leaf.n, leaf.start]
+    counted = isinstance(leaf, spaces.MultiDiscrete)
+    return np.ravel([leaf.nvec, leaf.start]).tolist() if counted else []
 
 
 def check_spaces(saved: Spaces, found: Spaces, name: str) -> None:

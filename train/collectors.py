@@ -16,6 +16,8 @@ from ..environments.host import EnvironmentFailure
 from .actors import PureFunction, make_actor, specs_of
 from .episode_log import check_finite
 
+_FEW_ROWS, _FEW_WEIGHTS, _LONG_RUN = 4, 10_000, 400_000
+
 
 class Plan(NamedTuple):
     """All that an unroll needs of the agent: weights, and the leaves of noise [time, env, ...]."""
@@ -83,10 +85,22 @@ class GraphCollector(Collector):
             starts, self.length
         )
 
+    def _act(self, weights: list[tf.Tensor], *inputs: Nest) -> Nest:
+        """The policy, row by row if it and the batch are small and the run repays the compiling.
+
+        XLA makes one kernel of a loop of matrix-vector products. For several rows it would call a
+        library at each layer, which costs more than the arithmetic.
+        """
+        count, size = self.environment.num_envs, sum(own.shape.num_elements() for own in weights)
+        if count > _FEW_ROWS or size > _FEW_WEIGHTS or self.agent.settings.steps < _LONG_RUN:
+            return self.policy(weights, *inputs)
+        rows = [self.policy(weights, *tensors.gather(inputs, [row])) for row in range(count)]
+        return tf.nest.map_structure(lambda *leaves: tf.concat(leaves, 0), *rows)
+
     def __call__(self, plan: Plan) -> Transition:
         def body(carry: tuple, inputs: tuple) -> tuple[tuple, Transition]:
             (observation, state), (noise, starts) = carry, inputs
-            action, extras, state = self.policy(plan.weights, observation, state, noise)
+            action, extras, state = self._act(plan.weights, observation, state, noise)
             step = self.environment.step(action, starts)
             row = Transition(observation, action, *step[:4], extras)
             state = tensors.where(row.done, tf.nest.map_structure(tf.zeros_like, state), state)

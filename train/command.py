@@ -93,7 +93,7 @@ class Command:
         given = {name: values[name].value for name in declarations if values[name].present}
         if rest and declarations["logdir"].rules.repeated:
             # A shell expands `--logdir runs/*` into one flag and further arguments.
-            given["logdir"] = [*given.get("logdir", []), *rest]
+            given["logdir"] = [*(given.get("logdir") or []), *rest]
         elif rest:
             raise UsageError(f"Unexpected argument {rest[0]!r}. Flags have the form --name=value.")
         return given

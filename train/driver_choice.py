@@ -1,19 +1,35 @@
-"""Choosing the fastest collector and driver that a run can use."""
+"""Choosing the fastest threads, collector and driver that a run can use."""
+
+import math
 
 import tensorflow as tf
+from gymnasium import spaces
 
 from ..agents.agent import Agent
 from ..agents.imitation_settings import CloningSettings
 from ..data.loops import compiled
+from ..data.spaces import leaves
 from ..data.tensors import tensor_specs
 from ..environments.environment import Environment
 from ..environments.graph import GraphEnvironment
+from . import startup
 from .collectors import Collector, GraphCollector, HostCollector
 from .config import Config
 from .drivers import Driver, FusedDriver, StepwiseDriver
 from .replay_driver import ReplayDriver
 
-_WORTH_FORKING = 2**23
+_SMALL_WORK = _WORTH_FORKING = 2**23
+
+
+def limit_threads(config: Config, observation_space: spaces.Space) -> None:
+    """Gives small networks the few threads that they can use, whatever the number of cores."""
+    agent = config.agent
+    batch = getattr(agent, "batch_size", agent.unroll_steps // getattr(agent, "num_minibatches", 1))
+    inputs = sum(math.prod(leaf.shape) for _, leaf in leaves(observation_space))
+    work = batch * max(agent.hidden_sizes, default=1) ** 2
+    if config.run.network in ("standard", "dense") and inputs < 1000 and work <= _SMALL_WORK:
+        # With a single thread, XLA would queue both branches of PPO's fork on it.
+        startup.use_threads(2 if config.run.agent == "ppo" else 1)
 
 
 def _make_collector(
@@ -33,7 +49,7 @@ def _forking_pays(agent: Agent) -> bool:
     passes = getattr(agent.settings, "num_epochs", 1) * agent.settings.unroll_steps
     weights = sum(optimizer.gradient.shape[0] for optimizer in agent.optimizers)
     one_thread = tf.config.threading.get_intra_op_parallelism_threads() == 1
-    return one_thread and "CPU" in agent.step.device and passes * weights >= _WORTH_FORKING
+    return not one_thread and "CPU" in agent.step.device and passes * weights >= _WORTH_FORKING
 
 
 def suits_xla(agent: Agent) -> bool:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +12,6 @@ import tensorflow as tf
 from ..agents.imitation_settings import CloningSettings
 from ..data.errors import UsageError
 from ..data.loops import compiled
-from ..data.spaces import leaves
 from ..networks.naming import named_variables
 from . import assembly, patterns, startup, trunks
 from .checkpoints import Checkpoints
@@ -21,7 +19,7 @@ from .config import Config, changes, resolve
 from .console import Console
 from .curriculum import Curriculum
 from .demonstrations import load_pools
-from .driver_choice import make_driver, suits_xla
+from .driver_choice import limit_threads, make_driver, suits_xla
 from .folder import RunFolder
 from .hyper import HyperFile
 from .saver import Saver
@@ -31,25 +29,11 @@ from .world import make_world
 
 # What differs between replicas. The rest of the chief's state is copied to the others.
 _OWN_STATE = ("environment", "replay", "unfinished", "random")
-_SMALL_WORK = 2**23
 
 
 def derive_seed(*parts: int) -> int:
     """A seed that is unrelated to those from any other numbers."""
     return int(np.random.SeedSequence(parts).generate_state(1)[0] >> 1)
-
-
-def _is_small(config: Config, source: Any) -> bool:
-    """Whether one thread is as fast as several."""
-    agent = config.agent
-    batch = getattr(agent, "batch_size", agent.unroll_steps // getattr(agent, "num_minibatches", 1))
-    inputs = sum(math.prod(leaf.shape) for _, leaf in leaves(source.observation_space))
-    width = max(agent.hidden_sizes, default=1)
-    return (
-        config.run.network in ("standard", "dense")
-        and inputs < 1000
-        and batch * width * width <= _SMALL_WORK
-    )
 
 
 def _fit_batch(config: Config, given: Mapping[str, Any], size: int | None) -> Config:
@@ -113,8 +97,8 @@ class Session:
         # Cloning steps no environment in training, and needs one only for its spaces.
         replays, fixed_size = isinstance(config.agent, CloningSettings), self.world.fixed_size
         self.config = config = config if replays else _fit_batch(config, given, fixed_size)
-        if not launch.threads and config.task is None and _is_small(config, self.world.source):  # type: ignore
-            startup.use_threads(1)
+        if not launch.threads and config.task is None:
+            limit_threads(config, self.world.source.observation_space)  # type: ignore
         startup.tune_xla()
         team.join(config)
         self.device = startup.find_device("auto" if launch.strategy else launch.device)

@@ -141,7 +141,7 @@ class LaunchSettings(Settings):
     quiet: bool = setting(False, "Print only warnings and errors.")
     threads: int | None = setting(
         None,
-        "Threads for each operation. By default one for small networks, else all cores.",
+        "Threads for each operation. By default one or two for small networks, else all cores.",
         low=1,
         high=1024,
     )

@@ -60,9 +60,9 @@ def tune_xla() -> None:
     """
     import tensorflow as tf
 
-    own, flags = os.environ.get("XLA_FLAGS", ""), list(_XLA_FLAGS)
-    if tf.config.threading.get_intra_op_parallelism_threads() == 1:
-        flags.append("--xla_cpu_multi_thread_eigen=false")
+    own, flags = os.environ.get("XLA_FLAGS", ""), _XLA_FLAGS
+    if tf.config.threading.get_intra_op_parallelism_threads() in (1, 2):
+        flags += ("--xla_cpu_multi_thread_eigen=false",)
     # XLA_FLAGS may also be the name of a file.
     os.environ["XLA_FLAGS"] = " ".join([*flags, own]) if own[:1] in "- " else own
     try:

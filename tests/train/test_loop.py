@@ -7,7 +7,7 @@ import probes
 import pytest
 
 from lockstep.data import UsageError
-from lockstep.train import driver_choice, drivers
+from lockstep.train import collectors, driver_choice, drivers
 from lockstep.train.checkpoints import Checkpoints
 from lockstep.train.episode_log import EpisodeLog
 from lockstep.train.metric_rows import read_rows
@@ -52,6 +52,13 @@ def test_learning_on_two_cores_gives_what_it_gives_on_one(trainer, monkeypatch, 
         results.append(probes.weights(own.agent) | losses)
     for name, value in results[0].items():
         np.testing.assert_allclose(results[1][name], value, atol=1e-4, err_msg=name)
+
+
+def test_acting_row_by_row_gives_the_same_run(fit, monkeypatch):
+    whole = probes.weights(fit(agent="a2c", recurrent_size=4).agent)
+    monkeypatch.setattr(collectors, "_LONG_RUN", 0)
+    for name, value in probes.weights(fit(agent="a2c", recurrent_size=4).agent).items():
+        np.testing.assert_allclose(value, whole[name], atol=1e-4, err_msg=name)
 
 
 def test_convolutions_learn_outside_xla_on_a_cpu(trainer):
