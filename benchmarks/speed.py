@@ -53,7 +53,9 @@ def cases(shapes):
     for shape in shapes:
         yield "graph", shape, ppo(shape, steps=10**8), ["rejax"]
     for shape in shapes:
-        yield "gymnasium", shape, ppo(shape, steps=10**7, **host), both
+        settings = ppo(shape, steps=10**7, **host)
+        workers = {"simulator": "processes"} if settings["num_envs"] >= 32 else {}
+        yield "gymnasium", shape, settings | workers, both
     yield "halfcheetah", shapes[-1], ppo(shapes[-1], "HalfCheetah-v5", steps=10**6), both
     replay = {
         "num_envs": 1,
@@ -79,8 +81,8 @@ def cases(shapes):
         "update_interval": 1,
     }
     yield "sac", "256-256, batch 256", sac | replay | {"steps": 20_000}, both
-    for shape in ("4x128/1/4", "64x128/1/4"):
-        yield "tf_agents", shape, ppo(shape, steps=10**8, driver="tf_agents"), ["tf_agents"]
+    shape = "64x128/1/4"
+    yield "tf_agents", shape, ppo(shape, steps=10**8, driver="tf_agents"), ["tf_agents"]
     yield "solve", "16x64/4/10", ppo("16x64/4/10", steps=102_400, solve=True), list(PEERS)
 
 

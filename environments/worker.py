@@ -46,6 +46,9 @@ def main() -> None:
     """Takes the handles of a socket and of the shared memory as its arguments."""
     connection = Connection(int(sys.argv[1]))
     exit_with_parent()
+    # On Linux, a worker would else take the trainer's core before the others were woken.
+    with contextlib.suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     with contextlib.suppress(ConnectionError, EOFError):
         try:
             _serve(connection, mmap.mmap(int(sys.argv[2]), 0))

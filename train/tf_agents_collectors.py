@@ -40,7 +40,7 @@ class _GraphEnvironment(library.environments.TFEnvironment):
         return TimeStep(kind, step.reward, tf.cast(~step.terminated, tf.float32), step.observation)
 
 
-class _GraphPolicy(library.policies.TFPolicy):
+class PlannedPolicy(library.policies.TFPolicy):
     def __init__(self, agent: Agent, act: Any) -> None:
         super().__init__(
             *policy_specs(agent), clip=False, automatic_state_reset=False, validate_args=False
@@ -69,7 +69,7 @@ class DynamicStepCollector(GraphCollector):
         environment = _GraphEnvironment(
             self.agent, self.environment, lambda: tensors.gather(starts, self._time)
         )
-        policy = _GraphPolicy(
+        policy = PlannedPolicy(
             self.agent,
             lambda *inputs: self.policy(plan.weights, *inputs, tensors.gather(noise, self._time)),
         )

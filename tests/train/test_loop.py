@@ -32,7 +32,8 @@ def test_a_seed_gives_the_same_weights_in_process_and_with_workers(fit):
     [{"recurrent_size": 4}, {"agent": "sac", "env": "Pendulum-v1", "max_episode_steps": 9}],
     ids=str,
 )
-def test_both_drivers_learn_the_same_weights(fit, settings):
+def test_both_drivers_learn_the_same_weights(fit, monkeypatch, settings):
+    monkeypatch.setattr(driver_choice, "_forking_pays", lambda agent: True)
     ours, stock = (
         probes.weights(fit(driver=driver, **settings).agent) for driver in ("batched", "tf_agents")
     )
