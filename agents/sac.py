@@ -109,8 +109,12 @@ class Sac(OffPolicyAgent[SacSettings]):
             )
             return loss + temperature_loss, {"policy_loss": loss, "entropy": entropy}
 
-        metrics = self._critic_optimizer.minimize(critic_loss, rate)
-        metrics |= self._policy_optimizer.minimize(policy_loss, rate)
+        # Both gradients come from the same weights, so that they can be worked out at once.
+        critic_gradient, metrics = self._critic_optimizer.differentiate(critic_loss)
+        policy_gradient, more = self._policy_optimizer.differentiate(policy_loss)
+        self._critic_optimizer.apply(critic_gradient, rate)
+        self._policy_optimizer.apply(policy_gradient, rate)
+        metrics |= more
         for delayed, critic in zip(self.delayed, self.critics, strict=True):
             delayed.follow(critic, settings.target_update_share)
         q = metrics.pop("q")

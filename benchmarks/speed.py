@@ -19,7 +19,7 @@ HERE = Path(__file__).parent
 STABLE_BASELINES = ["torch==2.13.0", "stable-baselines3", "sbx-rl", "gymnasium[mujoco]"]
 TF_AGENTS = [
     "tensorflow==2.22.*",
-    "numpy<2.6",
+    "numpy<2.3",  # Its own networks fail with later ones.
     "tf-agents==0.18.0",
     "tensorflow-probability==0.22.1",
     "tf-keras",

@@ -60,9 +60,15 @@ def tune_xla() -> None:
     """
     import tensorflow as tf
 
+    from ..environments.processes import available_cores
+
     own, flags = os.environ.get("XLA_FLAGS", ""), _XLA_FLAGS
-    if tf.config.threading.get_intra_op_parallelism_threads() in (1, 2):
+    threads = tf.config.threading.get_intra_op_parallelism_threads()
+    if threads in (1, 2):
         flags += ("--xla_cpu_multi_thread_eigen=false",)
+    if (threads or available_cores()) <= 2:
+        # Two cores are better spent on different operations than on halves of each.
+        flags += ("--xla_disable_hlo_passes=cpu-parallel-task-assigner",)
     # XLA_FLAGS may also be the name of a file.
     os.environ["XLA_FLAGS"] = " ".join([*flags, own]) if own[:1] in "- " else own
     try:

@@ -11,11 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from ..data.errors import UsageError
-from ..networks.naming import tensorflow_variable
 from . import startup
 from .console import format_scores, note
 from .interrupts import Interrupts
 from .logs import Logs
+from .measures import episode_statistics, weights_and_gradients
 from .run import Run
 from .session import Session, derive_seed
 from .settings import LaunchSettings
@@ -136,20 +136,8 @@ class Trainer:
             "seconds": round(self._seconds(), 3),
             "steps_per_second": steps / seconds,
         }
-        returns, lengths = self._session.driver.episodes.take()
-        count, *totals = self._team.total([len(returns), returns.sum(), lengths.sum()])
-        if count:
-            row["train/episodes"] = int(count)
-            for name, values, total in zip(
-                ("return", "length"), (returns, lengths), totals, strict=True
-            ):
-                row[f"train/{name}_mean"] = float(total / count)
-                if len(values):
-                    row |= {
-                        f"train/{name}_median": float(np.median(values)),
-                        f"train/{name}_variance": float(values.var()),
-                    }
-            self._recent_return = row["train/return_mean"]
+        row |= episode_statistics(self._session.driver.episodes, self._team)
+        self._recent_return = row.get("train/return_mean", self._recent_return)
         if updates := self._sums.pop("updates", 0):
             row |= {f"agent/{name}": total / updates for name, total in self._sums.items()}
         self._sums.clear()
@@ -173,20 +161,7 @@ class Trainer:
         return scores
 
     def _write_histograms(self) -> None:
-        variables = {
-            name: tensorflow_variable(own) for name, own in self.agent.model_variables().items()
-        }
-        names = {id(variable): name for name, variable in variables.items()}
-        arrays = {}
-        for optimizer in self.agent.optimizers:
-            for weight, gradient in zip(
-                optimizer.weights, optimizer.split(optimizer.gradient), strict=True
-            ):
-                if name := names.get(id(weight)):
-                    arrays |= {
-                        f"weights/{name}": weight.numpy(),
-                        f"gradients/{name}": gradient.numpy(),
-                    }
+        arrays = weights_and_gradients(self.agent)
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise UsageError(
                 f"Training diverged by step {self.step:,}: weights are not finite. "

@@ -27,10 +27,6 @@ else:
         "learning_starts": JOB["warmup_steps"],
     }
     options |= {"buffer_size": 100_000}
-if JOB["agent"] == "dqn":
-    options["policy_kwargs"] = (
-        {"n_units": JOB["hidden_sizes"][0]} if JOB["name"] == "sbx" else options["policy_kwargs"]
-    )
 model = getattr(library, JOB["agent"].upper())(
     "MlpPolicy", make_vec_env(JOB["env"], JOB["num_envs"]), **options
 )

@@ -1,5 +1,6 @@
 import copy
 import functools
+import importlib.util
 import threading
 
 import gymnasium
@@ -146,3 +147,18 @@ def test_randomised_timing_covers_its_range():
     assert {tuple(env.reset()[0]["timing"]) for _ in range(100)} == {
         (late, rare) for late in (0, 1, 2) for rare in (1, 2)
     }
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("tf_agents"), reason="TF-Agents is not installed")
+@pytest.mark.parametrize("in_graph", [False, True])
+def test_a_tf_agents_environment_gives_the_same_transitions(in_graph):
+    from lockstep.train.tf_agents import PyEnvironment, library
+
+    def make():
+        env = PyEnvironment(probes.Counter)
+        return library.environments.TFPyEnvironment(env) if in_graph else env
+
+    for ours, theirs in zip(record(probes.Counter), record(make), strict=True):
+        np.testing.assert_equal(ours.reward, theirs.reward)
+        np.testing.assert_equal(ours.next_observation[:, 1], theirs.next_observation[:, 1])
+        np.testing.assert_equal(ours[1:3], theirs[1:3])
