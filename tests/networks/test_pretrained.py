@@ -9,7 +9,7 @@ from lockstep.networks.encoders import ObservationEncoder
 
 def test_a_backbone_from_a_folder_is_fed_as_its_preset_says(tmp_path):
     backbone = keras_hub.models.ResNetBackbone(
-        [4], [3], [64, 4, 4, 4], [1] * 4, [1, 2, 2, 2], "basic_block"
+        [64], [3], [64, 4, 4, 4], [1] * 4, [1, 2, 2, 2], "basic_block"
     )
     backbone.save_to_preset(tmp_path)
     converter = keras_hub.layers.ResNetImageConverter(scale=[0.01, 0.02, 0.03], offset=[-1, 0, 1])
