@@ -10,7 +10,7 @@ demo: $(VENV)/.ready
 	$(BIN)/lockstep export --logdir=run --output=policy
 
 test: $(VENV)/.ready
-	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	$(BIN)/pytest -q --durations=10 --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .
