@@ -29,7 +29,9 @@ def test_excluded_variables_are_not_saved_and_come_back_fresh(donor, capsys):
         "policy/head/bias",
     ]
     fit(logdir=donor.folder.path, agent="a2c")
-    assert "left them out: value/head, optimizer/policy, optimizer/value." in capsys.readouterr().out
+    assert (
+        "left them out: value/head, optimizer/policy, optimizer/value." in capsys.readouterr().out
+    )
 
 
 def test_an_agent_is_built_from_parts_of_several_sources(donor, trainer, capsys):
