@@ -146,8 +146,8 @@ class Agent(abc.ABC, Generic[SettingsType]):
     def enter_stage(self, values: Mapping[str, Any]) -> None:
         """Called with a curriculum stage's settings as it begins, and on resuming in it."""
 
-    def validate(self) -> dict[str, float]:
-        """Its own scores, for each evaluation. This changes nothing, and runs on one replica."""
+    def validate(self, episode_length: float) -> dict[str, float]:
+        """Its own scores, given an evaluation's mean episode length. It runs on one replica."""
         return {}
 
     def abandon_episodes(self) -> None:

@@ -101,7 +101,7 @@ class Cloning(StochasticAgent[CloningSettings]):
     def learn(self, unroll: Transition) -> Metrics:
         return self._cloner.update(unroll, self.learning_rate())
 
-    def validate(self) -> dict[str, float]:
+    def validate(self, episode_length: float) -> dict[str, float]:
         return {self.score: self._cloner.validation_loss()}
 
     def training_state(self) -> dict[str, Any]:

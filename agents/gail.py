@@ -132,12 +132,8 @@ class Gail(AgentWrapper):
         metrics = self._train_critic(own, rows)
         scores = tf.reshape(critic.reward(critic.cut(own, rows).inputs), unroll.reward.shape)
         centre = metrics["score"] = self.context.all_mean(tf.reduce_mean(scores))
-        pool, (expert_share, own_share) = self._pools.train, self._occupancy.ending_shares()
-        absorbing = absorbing_score(expert_share, own_share, least=1 / pool.total)
-        # Where most demonstrations never terminate, the few that do are slips, not an aim.
-        is_aim = expert_share * pool.mean_length > 0.5
-        absorbing = metrics["absorbing_score"] = tf.where(
-            is_aim, absorbing, tf.minimum(absorbing, 0)
+        absorbing = metrics["absorbing_score"] = absorbing_score(
+            *self._occupancy.ending_shares(), least=1 / self._pools.train.total
         )
         afterlife = self.settings.discount * self._horizon * absorbing
         reward = scores - centre + tf.where(unroll.terminated, afterlife, 0.0)
@@ -154,8 +150,10 @@ class Gail(AgentWrapper):
         rows = tf.range(tensors.batch_size(frames))
         return critic.reward(tensors.gather(frames, look_back(rows, rows, critic.window)))
 
-    def validate(self) -> dict[str, float]:
-        return {self.score: self._occupancy.distance()}
+    def validate(self, episode_length: float) -> dict[str, float]:
+        # The occupancy lags behind the weights that would be saved. Their episodes' length doesn't.
+        shorter, longer = sorted([episode_length, self._pools.train.mean_length])
+        return {self.score: self._occupancy.distance() + 1 - shorter / longer}
 
     def enter_stage(self, values: Mapping[str, Any]) -> None:
         self.discriminator.reach.assign(values.get("critic_window", self.discriminator.window))

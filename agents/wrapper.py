@@ -54,8 +54,8 @@ class AgentWrapper(Agent):
     def enter_stage(self, values: Mapping[str, Any]) -> None:
         self.inner.enter_stage(values)
 
-    def validate(self) -> dict[str, float]:
-        return self.inner.validate()
+    def validate(self, episode_length: float) -> dict[str, float]:
+        return self.inner.validate(episode_length)
 
     def learning_rate(self) -> tf.Tensor:
         return self.inner.learning_rate()

@@ -154,7 +154,7 @@ class Trainer:
             episodes=run.eval_episodes,
             seed=derive_seed(run.seed, 2),
         )
-        scores |= self.agent.validate()
+        scores |= self.agent.validate(scores["length_mean"])
         session.saver.offer(self.step, scores[session.score] * session.score_sign)
         headline = {name: scores[name] for name in (session.score, "return_mean", "length_mean")}
         session.console.say(f"Step {self.step:,}: {format_scores(headline)}")
