@@ -23,6 +23,7 @@ TF_AGENTS = [
     "tf-agents==0.18.0",
     "tensorflow-probability==0.22.1",
     "tf-keras",
+    "tensorboard",
 ]
 # The virtual environment of each peer, and what it holds.
 PEERS = {
