@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import tensorflow as tf
 
 from ..data import tensors
-from ..data.loops import Metrics, scan
+from ..data.loops import Metrics
 from ..data.spaces import only_mask
 from ..data.transition import Nest, Transition
 from ..networks.distributions import Product
@@ -16,7 +16,7 @@ from .losses import squared_error
 from .returns import generalized_advantages, standardize
 from .rewards import RewardScaler
 from .settings import ActorCriticSettings
-from .stochastic import StochasticAgent
+from .stochastic import StochasticAgent, over_time
 
 SettingsType = TypeVar("SettingsType", bound=ActorCriticSettings)
 
@@ -75,29 +75,15 @@ class ActorCritic(StochasticAgent[SettingsType]):
         hidden, _ = self.critic.remember(self.critic.features(self.encoder(observation)), state)
         return self._value(hidden) * self.rewards.scale()
 
-    @staticmethod
-    def _unroll(network: Network, inputs: Nest, done: tf.Tensor, state: Nest) -> tf.Tensor:
-        """The last hidden layer [time * row, width], forgetting at the end of each episode."""
-        features = network.features(inputs)
-        if not network.cell:
-            return features
-
-        def step(state: tf.Tensor, row: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-            hidden, state = network.remember(row[0], state)
-            return tf.where(row[1][:, None], 0.0, state), hidden
-
-        rows = (tensors.split_axis(features, done.shape[0]), done)
-        return tensors.merge_axes(scan(step, state[0], rows, outputs=state[0])[1])
-
     def run_policy(self, sequences: Sequences) -> tuple[Product, tf.Tensor]:
         """The policy and its last hidden layer, both flat [time * row]."""
         inputs, masks = tensors.merge_axes((sequences.inputs, sequences.masks))
-        hidden = self._unroll(self.policy, inputs, sequences.done, sequences.policy_state)
+        hidden = over_time(self.policy, inputs, sequences.done, sequences.policy_state)
         return self.distribution(hidden, masks), hidden
 
     def _run_critic(self, sequences: Sequences) -> tf.Tensor:
         inputs = tensors.merge_axes(sequences.inputs)
-        return self._unroll(self.critic, inputs, sequences.done, sequences.value_state)
+        return over_time(self.critic, inputs, sequences.done, sequences.value_state)
 
     def _next_values(self, unroll: Transition, value: tf.Tensor, hidden: tf.Tensor) -> tf.Tensor:
         """The value of each next observation [time, env], except where the episode terminated.

@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 from gymnasium import spaces
 
-from ..data.loops import Metrics
+from ..data.loops import Metrics, merged
 from ..data.pool import Pools
 from ..data.randomness import RandomStream
 from ..data.transition import Nest, Transition
@@ -57,6 +57,10 @@ class Fork(NamedTuple):
 
     begin: Callable[[Transition], Nest]
     branches: Sequence[Callable[[Nest], Metrics]]
+
+    def finish(self, lesson: Nest, wrap: Callable = lambda branch: branch) -> Metrics:
+        """Runs the branches, each through `wrap`, on what `begin` gave."""
+        return merged(wrap(branch)(lesson) for branch in self.branches)
 
 
 class Agent(abc.ABC, Generic[SettingsType]):

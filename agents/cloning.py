@@ -9,11 +9,10 @@ from ..data.loops import Metrics, compiled
 from ..data.pool import Pools
 from ..data.transition import Transition
 from ..networks.distributions import Product
-from .actor_critic import ActorCritic
 from .agent import Context
 from .imitation_settings import CloningSettings
 from .optimizer import Optimizer
-from .stochastic import StochasticAgent
+from .stochastic import StochasticAgent, over_time
 
 
 class Cloner:
@@ -50,7 +49,7 @@ class Cloner:
         agent, flat = self._agent, tensors.merge_axes(steps)
         first = tf.nest.map_structure(lambda leaf: leaf[None], state)
         inputs = agent.encoder(flat.observation)
-        hidden = ActorCritic._unroll(agent.policy, inputs, steps.done, first)
+        hidden = over_time(agent.policy, inputs, steps.done, first)
         policy = agent.distribution(hidden, flat.observation)
         return policy, -policy.log_prob(agent.head.from_action(flat.action)), hidden
 

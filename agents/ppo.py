@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..data import randomness
-from ..data.loops import Metrics, average_over, merged
+from ..data.loops import Metrics, average_over
 from ..data.tensors import merge_axes
 from ..data.transition import Transition
 from ..networks.distributions import Product
@@ -75,8 +75,7 @@ class Ppo(ActorCritic[PpoSettings]):
         return Fork(self._shuffle, [partial(self._run_epochs, name) for name in names])
 
     def learn(self, unroll: Transition) -> Metrics:
-        lesson = self._shuffle(unroll)
-        return merged(self._run_epochs(learner, lesson) for learner in self.learners)
+        return self.fork().finish(self._shuffle(unroll))
 
     def training_state(self) -> dict[str, Any]:
         return super().training_state() | {"kl_weight": self.kl_weight}

@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 import pickle
+import select
 import sys
 import threading
 import time
@@ -11,6 +12,8 @@ from multiprocessing.connection import Connection
 
 from .host import EnvironmentFailure, GymnasiumBatch, failure
 from .processes import DONE, MORE, STEP
+
+_SPIN_SECONDS = 5e-4
 
 
 def exit_with_parent() -> None:
@@ -24,6 +27,15 @@ def exit_with_parent() -> None:
     threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
 
 
+def _next_request(handle: int) -> bytes:
+    """Stays awake for a moment first, since workers that sleep are often woken on the same core."""
+    poll, deadline = select.poll(), time.perf_counter() + _SPIN_SECONDS
+    poll.register(handle, select.POLLIN)
+    while not poll.poll(0) and time.perf_counter() < deadline:
+        os.sched_yield()
+    return os.read(handle, 1)
+
+
 def _serve(connection: Connection, memory: mmap.mmap) -> None:
     sys.path[:] = connection.recv()
     name, pickled, layout, indices = connection.recv()
@@ -35,7 +47,7 @@ def _serve(connection: Connection, memory: mmap.mmap) -> None:
         raise failure(where, error) from error
     handle = connection.fileno()
     with batch:
-        while os.write(handle, DONE) and (request := os.read(handle, 1)):
+        while os.write(handle, DONE) and (request := _next_request(handle)):
             if request == STEP:
                 batch.step(action)
             else:

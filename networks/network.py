@@ -10,6 +10,21 @@ from .builders import orthogonal
 from .naming import Variables, named_variables
 from .normalizers import AllMean, alone
 
+_FEW_OUTPUTS, _MANY_ROWS = range(2, 5), 32
+
+
+class Linear(keras.layers.Dense):
+    """An output layer. For a few outputs of many rows, it takes one product for each output.
+
+    On a CPU, XLA needs twice as long for the gradient of a single product with so narrow a kernel.
+    """
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        if self.units not in _FEW_OUTPUTS or (inputs.shape[0] or 0) < _MANY_ROWS:
+            return super().call(inputs)
+        columns = tf.split(keras.ops.convert_to_tensor(self.kernel), self.units, 1)
+        return tf.concat([inputs @ column for column in columns], 1) + self.bias
+
 
 class Network:
     """What agents train. Its variables are named `0/kernel`, ..., `gru/kernel` and `head/kernel`.
@@ -32,7 +47,7 @@ class Network:
             self.cell.build((None, width))
         self.heads = {}
         for name, (size, gain) in heads.items():
-            self.heads[name] = keras.layers.Dense(size, kernel_initializer=orthogonal(gain))
+            self.heads[name] = Linear(size, kernel_initializer=orthogonal(gain))
             self.heads[name].build((None, recurrent_size or width))
         self.weights = [
             weight

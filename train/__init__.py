@@ -4,6 +4,7 @@ import lazy_loader
 
 from . import startup
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = startup.loading()(_load)
 
 startup.prepare()

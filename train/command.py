@@ -12,6 +12,7 @@ from absl import app, flags
 
 from ..data.errors import UsageError, unknown
 from ..data.settings import Declaration, Settings, setting
+from . import startup
 from .cli import COMMANDS
 from .config import replaceable_settings
 from .folder import RunFolder
@@ -156,7 +157,8 @@ def reader(
             raise UsageError(f"{name} takes one run, not {len(chosen.logdir)}.")
         for logdir in chosen.logdir:
             RunFolder(logdir).read_config()
-        from .run import Run
+        with startup.loading(for_good=True):
+            from .run import Run
 
         settings = {key: value for key, value in given.items() if key in replaceable}
         runs = [Run(logdir, chosen.checkpoint, **settings) for logdir in chosen.logdir]

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from ..agents.agent import Agent
 from ..data import tensors
-from ..data.loops import Metrics, average_over, compiled, merged
+from ..data.loops import Metrics, average_over, compiled
 from ..data.memory import write_rows
 from ..data.randomness import RandomStream
 from ..data.transition import Nest, Transition
@@ -74,7 +74,7 @@ class Driver(abc.ABC):
 
     def _finish(self, lesson: Nest) -> Metrics:
         """The metrics times their number of `updates`, so that they add up."""
-        metrics = merged(self._piece(branch)(lesson) for branch in self._fork.branches)
+        metrics = self._fork.finish(lesson, self._piece)
         self.agent.step.assign_add(self.agent.settings.unroll_steps, read_value=False)
         if "updates" in metrics:
             updates = metrics.pop("updates")

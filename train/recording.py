@@ -35,19 +35,17 @@ class _OnHost(Environment):
         return tf.nest.map_structure(np.array, self._step(action))
 
 
-def _row(nest: Nest, row: int) -> Nest:
-    return tf.nest.map_structure(lambda leaf: np.array(leaf[row]), nest)
-
-
 def play_episodes(player: Player, episodes: int, seed: int) -> Iterator[Transition]:
     """Each episode as it ends, with leaves [time, ...]."""
     running: list[list[Any]] = [[] for _ in range(player.environment.num_envs)]
     for move in player.moves(episodes, seed):
         batch = Transition(move.observation, move.action, *move.step[:4])
+        leaves, done = [np.array(leaf) for leaf in tf.nest.flatten(batch)], batch.done.tolist()
         for row in np.flatnonzero(move.counted).tolist():
-            running[row].append(_row(batch, row))
-            if running[row][-1].done:
-                episode = tf.nest.map_structure(lambda *steps: np.stack(steps), *running[row])
+            running[row].append([leaf[row] for leaf in leaves])
+            if done[row]:
+                columns = [np.array(steps) for steps in zip(*running[row], strict=True)]
+                episode = tf.nest.pack_sequence_as(batch, columns)
                 running[row] = []
                 unroll = tf.nest.map_structure(lambda leaf: leaf[:, None], episode)
                 check_finite(unroll, player.environment, 0)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 import re
 import sys
@@ -25,6 +26,23 @@ def prepare() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+
+
+@contextlib.contextmanager
+def loading(*, for_good: bool = False) -> Iterator[None]:
+    """Holds garbage collection off while TensorFlow loads, which saves a sixth of that time.
+
+    With `for_good`, all that exists by then is never scanned again, which also shortens the exit.
+    """
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if for_good:
+            gc.freeze()
+        if collecting:
+            gc.enable()
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..data.settings import Declaration
+from . import startup
 from .command import Command
 from .config import resolve, settings_classes
 from .folder import RunFolder
@@ -31,7 +32,8 @@ def main(given: dict[str, Any]) -> None:
         from .replicas import fit_replicas
 
         return fit_replicas(given)
-    from .trainer import fit
+    with startup.loading(for_good=True):
+        from .trainer import fit
 
     fit(**given)
 
