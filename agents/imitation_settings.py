@@ -1,6 +1,7 @@
 """The settings of the agents that learn from demonstrations."""
 
 import dataclasses
+from typing import ClassVar
 
 from ..data.errors import UsageError
 from ..data.settings import Settings, setting
@@ -16,6 +17,7 @@ class ImitationSettings(Settings):
         "A Minari dataset, a Stable Baselines or imitation .npz, or a D4RL HDF5 file. "
         "A task may bring its own.",
         repeated=True,
+        path=True,
     )
     validation_share: float = setting(
         0.1, "Share of the demonstrations' episodes that is held out.", low=0, high=0.9, fixed=True
@@ -33,6 +35,8 @@ class ImitationSettings(Settings):
 class CloningSettings(PolicyGradientSettings, ImitationSettings):
     """Behavioural cloning."""
 
+    collects: ClassVar[bool] = False
+
     steps: int = 4_000_000
     unroll_length: int = 16
     learning_rate: float = 3e-3
@@ -44,6 +48,7 @@ class CloningSettings(PolicyGradientSettings, ImitationSettings):
         "Stop after this many evaluations without a better one; 0 for never. "
         "With --steps, it applies only if it is given too.",
         low=0,
+        zero_with="steps",
     )
 
     def __post_init__(self) -> None:

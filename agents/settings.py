@@ -1,6 +1,7 @@
 """The settings of the control agents. Like every settings module, this loads no TensorFlow."""
 
 import dataclasses
+from typing import ClassVar
 
 from ..data.errors import UsageError
 from ..data.settings import Settings, setting
@@ -13,6 +14,11 @@ _ACTIVATIONS = ("tanh", "relu", "elu", "gelu", "silu", "leaky_relu")
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AgentSettings(Settings):
     """What every agent has."""
+
+    collects: ClassVar[bool] = True
+    """False for an agent that steps no environment in training, and has `rehearse` instead."""
+    branches: ClassVar[int] = 1
+    """The most branches of its `Agent.fork`. Threads are set before the agent exists."""
 
     steps: int = setting(300_000, "Environment steps to train for.", low=1, high=10**15)
     num_envs: int = setting(
@@ -71,6 +77,11 @@ class AgentSettings(Settings):
         """Environment steps in one unroll."""
         return self.num_envs * self.unroll_length
 
+    @property
+    def update_steps(self) -> int:
+        """Steps that one update learns from."""
+        return self.unroll_steps
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.unroll_steps > MAX_UNROLL_STEPS:
@@ -122,6 +133,8 @@ class ActorCriticSettings(PolicyGradientSettings):
 class PpoSettings(ActorCriticSettings):
     """Proximal policy optimisation."""
 
+    branches: ClassVar[int] = 2
+
     reward_clip: float = 10.0
     objective: str = setting(
         "clip", "Clip the ratio, or pay an adaptive KL penalty.", choices=("clip", "kl"), fixed=True
@@ -135,6 +148,10 @@ class PpoSettings(ActorCriticSettings):
     kl_cutoff_weight: float = setting(
         1000.0, "Weight of the squared KL beyond twice kl_target.", low=0
     )
+
+    @property
+    def update_steps(self) -> int:
+        return self.unroll_steps // self.num_minibatches
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -210,6 +227,10 @@ class ReplaySettings(AgentSettings):
     importance_exponent: float = setting(
         0.4, "First strength of the correction for priorities. It rises to 1.", low=0, high=1
     )
+
+    @property
+    def update_steps(self) -> int:
+        return self.batch_size
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

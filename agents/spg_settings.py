@@ -62,6 +62,10 @@ class SpgSettings(AgentSettings):
     update_interval: float = setting(32.0, "Environment steps per update.", low=1e-3)
 
     @property
+    def update_steps(self) -> int:
+        return self.batch_size
+
+    @property
     def updates_per_unroll(self) -> int:
         return max(1, round(self.unroll_steps / self.update_interval))
 

@@ -3,19 +3,16 @@
 LOCKSTEP_DATA=FOLDER python benchmarks/imitation.py --output=imitation [--rows=...] [--seeds=1,2,3]
 """
 
-import argparse
-import json
 import os
-import runpy
+import sys
 import time
 from pathlib import Path
 
 import gymnasium
 import numpy as np
+from seeded_rows import parse_arguments, play
 
 from lockstep.train import fit
-
-play = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "client.py"))["play"]
 
 EPISODES = 100
 EXPERTS = {
@@ -55,14 +52,9 @@ def random_return(name):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--rows", default=",".join(ROWS))
-    parser.add_argument("--seeds", default="1,2,3")
-    parser.add_argument("--settings", type=json.loads, default={}, help="JSON, over the presets")
-    arguments = parser.parse_args()
+    arguments = parse_arguments(__doc__, ROWS)
     if not os.environ.get("LOCKSTEP_DATA"):
-        parser.error("Set LOCKSTEP_DATA to the folder that holds demonstrations/.")
+        sys.exit("Set LOCKSTEP_DATA to the folder that holds demonstrations/.")
     print("| Row | Random | Expert | Returns | Scores | CPU seconds |\n|---|---|---|---|---|---|")
     for name in arguments.rows.split(","):
         env, file = EXPERTS[ROWS[name][0]]

@@ -18,7 +18,9 @@ import numpy as np
 
 TIMED = """
 import sys, time
-import lockstep.train.run, lockstep.train.trainer
+from lockstep.train import startup
+with startup.loading(for_good=True):
+    __import__("lockstep.train." + ("charts" if sys.argv[1] == "report" else "trainer"))
 from lockstep.train.cli import main
 start = time.perf_counter()
 try:

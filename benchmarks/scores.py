@@ -3,18 +3,13 @@
 python benchmarks/scores.py --output=scores [--rows=ppo-cartpole,...] [--seeds=1,2,3]
 """
 
-import argparse
-import json
-import runpy
 import time
-from pathlib import Path
 
 import gymnasium
 import numpy as np
+from seeded_rows import parse_arguments, play
 
 from lockstep.train import fit, plot_curves
-
-play = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "client.py"))["play"]
 
 
 def hide_velocities(env):
@@ -46,12 +41,7 @@ ROWS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--rows", default=",".join(ROWS))
-    parser.add_argument("--seeds", default="1,2,3")
-    parser.add_argument("--settings", type=json.loads, default={}, help="JSON, over the presets")
-    arguments = parser.parse_args()
+    arguments = parse_arguments(__doc__, ROWS)
     print("| Row | Steps | Target | Mean | Each seed | Seconds a run |\n|---|---|---|---|---|---|")
     for name in arguments.rows.split(","):
         target, settings = ROWS[name]

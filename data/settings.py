@@ -26,6 +26,10 @@ class Rules(NamedTuple):
     live: bool = False
     repeated: bool = False
     code: bool = False
+    path: bool = False
+    built_in: Collection[str] = ()
+    replaceable: bool = False
+    zero_with: str | None = None
 
 
 def setting(default: Any, help: str, **rules: Any) -> Any:
@@ -38,6 +42,9 @@ def setting(default: Any, help: str, **rules: Any) -> Any:
             setting cannot change when a run resumes. A `live` one can be edited in `hyper.txt`.
             A `repeated` one is a tuple whose flag is given once per item. A `code` one may be
             `module:callable` or a Python object, and is never loaded on a file's word.
+            A `path` is saved as an absolute one, unless it is one of the `built_in` names. Commands
+            that open a run take code, paths and `replaceable` settings in place of the saved ones.
+            A setting that is not given is 0 when the one that `zero_with` names is.
     """
     metadata = {"rules": Rules(help, **rules)}
     if isinstance(default, dict):

@@ -16,13 +16,6 @@ from .config_files import automatic_presets, preset_settings, read_config
 from .settings import LaunchSettings, RunSettings
 from .stages import plan_stages
 
-_PATHS = ("data", "eval_data", "images", "demonstrations")
-_PATHS += ("image_encoder", "sentence_encoder", "feature_cache")
-# These name no folder, even where one has that name.
-_BUILT_IN = (("image_encoder", "patches"), ("sentence_encoder", "words"))
-_OF_THE_ENVIRONMENT = ("env_kwargs", "max_episode_steps", "eval_max_steps", "latency", "interval")
-_OF_THE_ENVIRONMENT += ("queries", "baselines")
-
 
 def settings_classes() -> Iterator[tuple[str, type[Settings]]]:
     """Every settings dataclass that `train` takes, with the agent or task that it is for."""
@@ -44,12 +37,8 @@ def replaceable_settings() -> dict[str, Declaration]:
     return {
         name: own
         for name, own in all_declarations().items()
-        if own.rules.code or _is_path(name) or name in _OF_THE_ENVIRONMENT
+        if own.rules.code or own.rules.path or own.rules.replaceable
     }
-
-
-def _is_path(name: str) -> bool:
-    return name in _PATHS or name.endswith("_file")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -137,16 +126,16 @@ def resolve(
         from_file | dict(given) | {name: user_code.label(value) for name, value in code.items()}
     )
     chosen |= {
-        name: _absolute(value)
-        for name, value in chosen.items()
-        if _is_path(name) and (name, value) not in _BUILT_IN
+        name: _absolute(chosen[name])
+        for name, own in declarations.items()
+        if name in chosen and own.rules.path and chosen[name] not in own.rules.built_in
     }
     applied = [name for name in named if name != "none"]
     values = dict(saved["settings"]) if saved else {}
     for name in applied:
         values |= preset_settings(name)
-    # A given length runs in full.
-    values |= ({"patience": 0} if "steps" in chosen else {}) | chosen
+    values |= {name: 0 for name, own in declarations.items() if own.rules.zero_with in chosen}
+    values |= chosen
     run = RunSettings.pick(values)
     if not run.env:
         raise UsageError("Name an environment, such as --env=CartPole-v1.")

@@ -6,7 +6,6 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from ..agents.agent import Agent
-from ..agents.imitation_settings import CloningSettings
 from ..data.loops import compiled
 from ..data.spaces import leaves
 from ..data.tensors import tensor_specs
@@ -24,12 +23,11 @@ _SMALL_WORK = _WORTH_FORKING = 2**23
 def limit_threads(config: Config, observation_space: spaces.Space) -> None:
     """Gives small networks the few threads that they can use, whatever the number of cores."""
     agent = config.agent
-    batch = getattr(agent, "batch_size", agent.unroll_steps // getattr(agent, "num_minibatches", 1))
     inputs = sum(math.prod(leaf.shape) for _, leaf in leaves(observation_space))
-    work = batch * max(agent.hidden_sizes, default=1) ** 2
+    work = agent.update_steps * max(agent.hidden_sizes, default=1) ** 2
     if config.run.network in ("standard", "dense") and inputs < 1000 and work <= _SMALL_WORK:
-        # With a single thread, XLA would queue both branches of PPO's fork on it.
-        startup.use_threads(2 if config.run.agent == "ppo" else 1)
+        # With a single thread, XLA would queue all the branches of a fork on it.
+        startup.use_threads(agent.branches)
 
 
 def _make_collector(
@@ -75,7 +73,7 @@ def make_driver(
     xla: bool,
 ) -> Driver:
     """The run's driver. `xla` says whether learning may be compiled."""
-    if isinstance(config.agent, CloningSettings):
+    if not config.agent.collects:
         return ReplayDriver(agent, environment, xla=xla)
     with tf.device(acting_device or agent.step.device):
         collector = _make_collector(config, agent, environment, acting_device)

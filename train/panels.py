@@ -29,7 +29,11 @@ _COLOURS = (
     "#bcbd22",
     "#17becf",
 )
-_TITLES = {"probabilities": "action probabilities", "q_values": "Q values", "action": "actions"}
+_TITLES = {
+    "probabilities": "stacked action probabilities",
+    "q_values": "Q values",
+    "action": "actions",
+}
 
 
 class Panel:
@@ -48,11 +52,12 @@ class Panel:
         for row, line in enumerate(lines):
             draw.text((_MARGIN, _MARGIN + 24 * row), line, "black", self._large)
         table = np.array(self.history)
-        low, high = (
-            (0, 1)
-            if kind == "probabilities"
-            else (table.min(), max(table.max(), table.min() + 1e-6))
-        )
+        stacked = kind == "probabilities"
+        if stacked:
+            # Probabilities jump about, and as lines they would hide one another.
+            table = np.repeat(table.cumsum(1), 2, axis=0)
+        low = 0 if stacked else table.min()
+        high = max(table.max(), 1 if stacked else low + 1e-6)
         left, right, top, bottom = 56, _WIDTH - _MARGIN, _CHART_TOP, _HEIGHT - 34
         draw.text(
             (left, top - 22),
@@ -63,10 +68,15 @@ class Panel:
         draw.rectangle((left, top, right, bottom), outline="#bbbbbb")
         for value, y in ((high, top), (low, bottom)):
             draw.text((left - 5, y), f"{value:.3g}", "black", self._small, "rm")
-        x = left + (right - left) * np.arange(len(table)) / (_HISTORY - 1)
-        for index, y in enumerate((bottom - (bottom - top) * (table - low) / (high - low)).T):
-            colour = _COLOURS[index % len(_COLOURS)]
-            draw.line([(x[0], y[0]), *zip(x, y, strict=True)], colour, 2)
+        steps = np.arange(1, len(table) + 1) // 2 if stacked else np.arange(len(table))
+        x = (left + (right - left) * steps / _HISTORY).tolist()
+        heights = (bottom - (bottom - top) * (table - low) / (high - low)).T.tolist()
+        for index, y in reversed(list(enumerate(heights))):
+            colour, points = _COLOURS[index % len(_COLOURS)], list(zip(x, y, strict=True))
+            if stacked:
+                draw.polygon([(x[0], bottom), *points, (x[-1], bottom)], colour)
+            else:
+                draw.line([points[0], *points], colour, 2)
             draw.text(
                 (left + 18 * index, bottom + 10),
                 str(index + self._first_action),

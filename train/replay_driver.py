@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..data.loops import Metrics, average_over
+from ..data.loops import average_over
 from ..environments.environment import Environment
 from .actors import prepared
 from .drivers import Driver
@@ -34,13 +34,7 @@ class ReplayDriver(Driver):
         self._call: Any = None
 
     def _iterate(self, iterations: tf.Tensor) -> tf.Tensor:
-        def iteration(_: tf.Tensor) -> Metrics:
-            metrics = self._rehearse()
-            self.agent.step.assign_add(self.agent.settings.unroll_steps, read_value=False)
-            return metrics | {"updates": 1.0}
-
-        means = average_over(iterations, iteration)
-        self._names = list(means)
+        means = average_over(iterations, lambda _: self._finish(self._rehearse()))
         return tf.stack(list(means.values()))
 
     def _run(self, iterations: int, steps_before: int) -> np.ndarray:

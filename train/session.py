@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..agents.imitation_settings import CloningSettings
 from ..data.errors import UsageError
 from ..data.loops import compiled
 from ..networks.naming import named_variables
@@ -95,7 +94,7 @@ class Session:
         )
         resources.callback(self.world.close)
         # Cloning steps no environment in training, and needs one only for its spaces.
-        replays, fixed_size = isinstance(config.agent, CloningSettings), self.world.fixed_size
+        replays, fixed_size = not config.agent.collects, self.world.fixed_size
         self.config = config = config if replays else _fit_batch(config, given, fixed_size)
         if not launch.threads and config.task is None:
             limit_threads(config, self.world.source.observation_space)  # type: ignore
@@ -210,7 +209,7 @@ class Session:
         presets = f"preset {', '.join(config.presets)}" if config.presets else "no preset"
         replicas = f" on each of {self.team.size} replicas" if self.team.size > 1 else ""
         how = f"{environment.num_envs} environments{replicas}, {environment.simulator} simulator"
-        if isinstance(config.agent, CloningSettings):
+        if not config.agent.collects:
             how = f"replayed {config.agent.unroll_steps:,} at a time{replicas}"
         self.console.say(
             f"{config.run.agent} on {environment.name} ({presets}): {config.agent.steps:,} steps, "

@@ -15,7 +15,9 @@ class RunSettings(Settings):
 
     agent: str = setting("ppo", "The algorithm.", choices=AGENTS.keys(), fixed=True)
     env: str = setting("", "A gymnasium id, module:Id or module:callable.", fixed=True, code=True)
-    env_kwargs: dict = setting({}, "Arguments for the environment, as a JSON object.", fixed=True)
+    env_kwargs: dict = setting(
+        {}, "Arguments for the environment, as a JSON object.", fixed=True, replaceable=True
+    )
     wrapper: tuple[str, ...] = setting(
         (),
         "atari, or a module:callable that wraps a gymnasium environment.",
@@ -34,7 +36,12 @@ class RunSettings(Settings):
         1, "Observations that the policy sees at once.", low=1, high=256, fixed=True
     )
     max_episode_steps: int | None = setting(
-        None, "Truncate episodes at this length.", low=1, high=2**31 - 1, fixed=True
+        None,
+        "Truncate episodes at this length.",
+        low=1,
+        high=2**31 - 1,
+        fixed=True,
+        replaceable=True,
     )
     action_masks: bool = setting(
         True, "Obey the environment's action mask, if it has one.", fixed=True
@@ -44,9 +51,14 @@ class RunSettings(Settings):
         "Ticks until an action takes effect; LOW,HIGH draws it for each episode.",
         low=0,
         high=10_000,
+        replaceable=True,
     )
     interval: tuple[int, ...] = setting(
-        (1,), "Ticks between observations; LOW,HIGH draws it for each episode.", low=1, high=10_000
+        (1,),
+        "Ticks between observations; LOW,HIGH draws it for each episode.",
+        low=1,
+        high=10_000,
+        replaceable=True,
     )
     time_in_state: bool = setting(False, "Add latency and interval to the observation.", fixed=True)
     seed: int = setting(
@@ -77,7 +89,7 @@ class RunSettings(Settings):
         high=10**7,
     )
     eval_max_steps: int = setting(
-        10_000, "Where evaluation cuts an episode that has no step limit.", low=1
+        10_000, "Where evaluation cuts an episode that has no step limit.", low=1, replaceable=True
     )
     video_every: int = setting(
         0, "Steps between videos, written to videos/ in the run; 0 for none.", low=0

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..agents.imitation_settings import CloningSettings
 from ..agents.settings import AgentSettings
 from ..data.errors import UsageError, unknown
 from .settings import RunSettings
@@ -28,7 +27,7 @@ class Stage(NamedTuple):
 
 def _parse(given: Mapping[str, Any], agent: AgentSettings) -> dict[str, Any]:
     declarations = agent.declarations()
-    if not isinstance(agent, CloningSettings):
+    if agent.collects:
         declarations["max_episode_steps"] = RunSettings.declarations()["max_episode_steps"]
     allowed = [
         name for name, own in declarations.items() if own.rules.live or name in ("steps", *_LASTING)

@@ -11,9 +11,12 @@ class DefenseSettings(Settings):
     """Basketball defence against recorded attacks."""
 
     data: str | None = setting(
-        None, "Recorded plays: a folder, an archive, or an .npy or HDF5 file.", fixed=True
+        None,
+        "Recorded plays: a folder, an archive, or an .npy or HDF5 file.",
+        fixed=True,
+        path=True,
     )
-    eval_data: str | None = setting(None, "Other plays, to use as the test split.")
+    eval_data: str | None = setting(None, "Other plays, to use as the test split.", path=True)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -22,12 +22,18 @@ class SearchSettings(Settings):
     has_query: ClassVar[bool]
 
     data: str | None = setting(
-        None, "A folder of labelled photos, or one label file. Without it, scenes are generated."
+        None,
+        "A folder of labelled photos, or one label file. Without it, scenes are generated.",
+        path=True,
     )
     eval_data: str | None = setting(
-        None, "Labelled photos for evaluate to report on. They never pick the best checkpoint."
+        None,
+        "Labelled photos for evaluate to report on. They never pick the best checkpoint.",
+        path=True,
     )
-    images: str | None = setting(None, "The photos' folder, if it is not near the labels.")
+    images: str | None = setting(
+        None, "The photos' folder, if it is not near the labels.", path=True
+    )
     held_out_share: float = _fixed(
         0.12,
         "Share of the training photos held out when the data has no validation split.",
@@ -47,12 +53,15 @@ class SearchSettings(Settings):
     baselines: bool = setting(
         False,
         "Make evaluate also score direct box regression and, for expressions, shuffled queries.",
+        replaceable=True,
     )
 
     image_encoder: str | None = _fixed(
         None,
         "A keras-hub backbone by name or folder, or 'patches' for none. By default "
         f"{IMAGE_ENCODER} for photos and patches for generated scenes.",
+        path=True,
+        built_in=("patches",),
     )
     backbone_stages: tuple[str, ...] = _fixed(("P3", "P4", "P5"), "The backbone's levels to use.")
     image_size: int = _fixed(
@@ -66,10 +75,12 @@ class SearchSettings(Settings):
         high=8192,
     )
     features_file: str | None = setting(
-        None, "An HDF5 file of your own image or sentence features."
+        None, "An HDF5 file of your own image or sentence features.", path=True
     )
     feature_cache: str | None = setting(
-        None, "A folder for cached features, to share them between runs. By default in the run."
+        None,
+        "A folder for cached features, to share them between runs. By default in the run.",
+        path=True,
     )
     memory_mb: int = _fixed(1024, "Memory for the maps that rollouts read, in megabytes.", low=1)
     guide_updates: int = _fixed(
@@ -155,6 +166,8 @@ class ExpressionSettings(SearchSettings):
         None,
         "A keras-hub text embedder by name or folder, or 'words' for none. By default "
         f"{SENTENCE_ENCODER} for photos and words for generated scenes.",
+        path=True,
+        built_in=("words",),
     )
     query_size: int = _fixed(
         96,
@@ -167,6 +180,7 @@ class ExpressionSettings(SearchSettings):
         (),
         "Evaluate only the sentences that match one of these, such as WBC or 'leftmost *'.",
         repeated=True,
+        replaceable=True,
     )
 
 

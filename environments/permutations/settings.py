@@ -10,9 +10,11 @@ class PermutationSettings(Settings):
     """Sorting, matching and tours."""
 
     data: str | None = setting(
-        None, "An .npy, HDF5 or CSV file of instances to train on.", fixed=True
+        None, "An .npy, HDF5 or CSV file of instances to train on.", fixed=True, path=True
     )
-    eval_data: str | None = setting(None, "A file of instances to use as the test split.")
+    eval_data: str | None = setting(
+        None, "A file of instances to use as the test split.", path=True
+    )
     search_episodes: int = setting(
         20, "Test instances on which evaluation compares the network with local search.", low=0
     )

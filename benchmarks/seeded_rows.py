@@ -1,0 +1,17 @@
+"""What the benchmarks that train named rows on several seeds share."""
+
+import argparse
+import json
+import runpy
+from pathlib import Path
+
+play = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "client.py"))["play"]
+
+
+def parse_arguments(description, rows):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--rows", default=",".join(rows))
+    parser.add_argument("--seeds", default="1,2,3")
+    parser.add_argument("--settings", type=json.loads, default={}, help="JSON, over the presets")
+    return parser.parse_args()
