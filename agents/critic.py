@@ -98,9 +98,12 @@ class Critic:
         weight = tf.cast(known[:, -1], tf.float32)
         return Windows(frames, tf.math.divide_no_nan(weight, tf.reduce_sum(weight)))
 
+    def _scores(self, inputs: Nest) -> tf.Tensor:
+        return tf.cast(self.model(inputs, training=False), tf.float32)
+
     def _score(self, inputs: Nest) -> tf.Tensor:
         """One score for each window: the mean over its frames within reach."""
-        scores = self.model(inputs, training=False)
+        scores = self._scores(inputs)
         if scores.shape[1] != self.window:
             return tf.reduce_mean(scores, 1)
         counted = tf.cast(tf.range(self.window) >= self.window - self.reach, tf.float32)
@@ -108,7 +111,7 @@ class Critic:
 
     def reward(self, inputs: Nest) -> tf.Tensor:
         """The score of each window's last frame, if the model scores frames; else the window's."""
-        scores = self.model(inputs, training=False)
+        scores = self._scores(inputs)
         return scores[:, -1] if scores.shape[1] == self.window else tf.reduce_mean(scores, 1)
 
     def judge(self, expert: Windows, policy: Windows) -> Metrics:

@@ -21,10 +21,16 @@ class Bounds:
             for side in (box.low, box.high)
         )
         has_low, has_high = low > -_UNBOUNDED, high < _UNBOUNDED
+        if box.dtype.kind in "iu" and box.dtype.itemsize >= 4:
+            # For whole numbers, gymnasium and TF-Agents write the type's own limits.
+            limits = np.iinfo(box.dtype.name)
+            has_low, has_high = (box.low > limits.min) | (limits.min == 0), box.high < limits.max
         self.bounded = has_low & has_high
         cases = [self.bounded, has_low, has_high]
         self.centre = np.select(cases, [(low + high) / 2, low + 1, high - 1]).astype(np.float32)
         self.scale = np.where(self.bounded & (high > low), (high - low) / 2, 1).astype(np.float32)
         low32, high32 = low.astype(np.float32), high.astype(np.float32)
         self.low = np.where(low32 < low, np.nextafter(low32, high32), low32)
-        self.high = np.where(high32 > high, np.nextafter(high32, low32), high32)
+        # The largest int64 has no float64 either, and is rounded up like the float32.
+        above = (high32 > high) | (high >= 2.0**63) & (box.dtype.kind != "f")
+        self.high = np.where(above, np.nextafter(high32, low32), high32)

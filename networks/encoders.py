@@ -156,6 +156,8 @@ class ObservationEncoder:
                 return spaces.Dict({key: child(key, space[key]) for key in sorted(space.spaces)})
             if isinstance(space, spaces.Tuple):
                 return spaces.Tuple([child(*pair) for pair in enumerate(space.spaces)])
+            while name in self.kinds:  # The key "a/b" beside the key "b" inside "a".
+                name += "_"
             kind = self.kinds[name] = (
                 wanted.get(name) or wanted.get("") or choose_kind(space, stacked)
             )

@@ -129,13 +129,18 @@ class ActionHead:
         return tuple(part.noise(own) for part, own in self._split(tf.maximum(uniform, 2.0**-24)))
 
     def distribution(self, outputs: tf.Tensor, mask: Any = None, sharpness: Any = None) -> Product:
-        """The distribution for the network's `outputs` [N, size]. A `mask` has that shape too."""
+        """The distribution for the network's `outputs` [N, size].
+
+        `mask` has a column for each option of each choice, in one tensor or in a nest of them.
+        """
+        widths = [part.size * isinstance(part, ChoiceHead) for part in self.parts]
         masks = [None] * len(self.parts)
-        if mask is not None:
-            masks = [
-                own
-                for _, own in self._split(tf.reshape(tf.cast(mask, tf.float32), [-1, self.size]))
+        if mask is not None and any(widths):
+            flat = [
+                tf.reshape(tf.cast(leaf, tf.float32), [-1, math.prod(leaf.shape[1:])])
+                for leaf in tf.nest.flatten(mask)
             ]
+            masks = tf.split(tf.concat(flat, 1), widths, axis=1)
         pairs = zip(self._split(outputs), masks, strict=True)
         return Product(
             tuple(part.distribution(own, legal, sharpness) for (part, own), legal in pairs)

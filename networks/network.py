@@ -41,13 +41,15 @@ class Network:
         self, trunk: keras.Model, heads: Mapping[str, tuple[int, float]], recurrent_size: int = 0
     ) -> None:
         self.trunk = trunk
-        self.cell = keras.layers.GRUCell(recurrent_size) if recurrent_size else None
+        self.cell = (
+            keras.layers.GRUCell(recurrent_size, dtype="float32") if recurrent_size else None
+        )
         width = trunk.outputs[0].shape[-1]
         if self.cell:
             self.cell.build((None, width))
         self.heads = {}
         for name, (size, gain) in heads.items():
-            self.heads[name] = Linear(size, kernel_initializer=orthogonal(gain))
+            self.heads[name] = Linear(size, kernel_initializer=orthogonal(gain), dtype="float32")
             self.heads[name].build((None, recurrent_size or width))
         self.weights = [
             weight
@@ -62,8 +64,8 @@ class Network:
         return tf.zeros([batch_size, self.cell.units]) if self.cell else ()
 
     def features(self, inputs: Any) -> tf.Tensor:
-        """The trunk's output."""
-        return self.trunk(inputs, training=False)
+        """The trunk's output, as float32 under mixed precision too."""
+        return tf.cast(self.trunk(inputs, training=False), tf.float32)
 
     def remember(self, features: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
         """One step of the GRU: the heads' input and the next state."""

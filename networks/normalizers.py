@@ -11,6 +11,9 @@ from .naming import Variables
 AllMean = Callable[[tf.Tensor], tf.Tensor]
 """Averages a tensor over the replicas of a run."""
 
+_LARGEST = 1e15
+"""Sums of squares must fit in float32, even if a sensor gives its largest value for "nothing"."""
+
 
 def alone(value: tf.Tensor) -> tf.Tensor:
     """The `AllMean` of a run with one replica."""
@@ -28,6 +31,7 @@ class Normalizer:
 
     def update(self, rows: tf.Tensor) -> None:
         """Takes in a batch [N, *shape]."""
+        rows = tf.clip_by_value(rows, -_LARGEST, _LARGEST)
         mean, variance = self.mean.value, self.variance.value
         shift = self._all_mean(tf.reduce_mean(rows - mean, 0))
         spread = self._all_mean(tf.reduce_mean(tf.square(rows - mean - shift), 0))
