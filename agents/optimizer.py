@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import keras
 import tensorflow as tf
 
+from ..data.errors import UsageError
 from ..data.loops import Metrics
 from ..networks.naming import Variables
 from ..networks.normalizers import AllMean, alone
@@ -18,7 +19,7 @@ _MOMENTUM, _ADAM_DECAY, _RMSPROP_DECAY = 0.9, 0.999, 0.99
 
 
 class Optimizer:
-    """Trains a fixed list of weights.
+    """Trains a fixed list of weights, under their Keras regularizers and constraints.
 
     Attributes:
         gradient: The last gradient, flat and before clipping. It is only for histograms.
@@ -27,7 +28,14 @@ class Optimizer:
     def __init__(
         self, weights: Sequence[keras.Variable], settings: AgentSettings, all_mean: AllMean = alone
     ) -> None:
+        if odd := [weight for weight in weights if weight.dtype != "float32"]:
+            raise UsageError(
+                f"The network's {odd[0].path} is {odd[0].dtype}, but trained weights must be "
+                "float32. A mixed precision policy keeps them so."
+            )
         self.weights = [weight.value for weight in weights]
+        self._regularized = [(own.value, own.regularizer) for own in weights if own.regularizer]
+        self._constrained = [(own.value, own.constraint) for own in weights if own.constraint]
         self._sizes = [weight.shape.num_elements() for weight in self.weights]
         self._settings = settings
         self._all_mean = all_mean
@@ -62,10 +70,17 @@ class Optimizer:
     def apply(self, gradient: tf.Tensor, learning_rate: tf.Tensor) -> None:
         """One step against a flat gradient."""
         gradient = self._all_mean(gradient)
+        if self._regularized:
+            gradient += self.differentiate(self._penalty)[0]
         self.gradient.assign(gradient)
         change = self.split(learning_rate * self._direction(self._clip(gradient)))
         for weight, part in zip(self.weights, change, strict=True):
             weight.assign_sub(part, read_value=False)
+        for weight, constraint in self._constrained:
+            weight.assign(constraint(weight), read_value=False)
+
+    def _penalty(self) -> tuple[tf.Tensor, Metrics]:
+        return tf.add_n([regularizer(weight) for weight, regularizer in self._regularized]), {}
 
     def split(self, flat: tf.Tensor) -> list[tf.Tensor]:
         """A flat vector as one tensor per weight."""
