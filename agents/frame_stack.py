@@ -22,6 +22,9 @@ def _push(observation: Nest, history: Nest, started: tf.Tensor) -> Nest:
     """The stacks [N, frames, ...]. An episode's first frame stands in for those before it."""
 
     def push(frame: tf.Tensor, earlier: tf.Tensor) -> tf.Tensor:
+        if frame.dtype == tf.uint8 and frame.shape[0] is None:
+            # Only an export has no batch size, and TFLite cannot select among bytes.
+            return tf.cast(push(tf.cast(frame, tf.int32), tf.cast(earlier, tf.int32)), tf.uint8)
         repeated = tf.concat([frame[:, None]] * earlier.shape[1], 1)
         return tf.concat([tensors.where(started, earlier, repeated), frame[:, None]], 1)
 

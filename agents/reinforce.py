@@ -57,7 +57,11 @@ class Reinforce(StochasticAgent[ReinforceSettings]):
         # Shapes are fixed, so the finished steps are moved to the front and read in even parts.
         slot, finished, advantage = tensors.merge_axes((window.slot, window.finished, advantage))
         size, part_size = slot.shape[0], self.settings.unroll_steps
-        place = tf.where(finished, tf.cumsum(tf.cast(finished, tf.int32), exclusive=True), size)
+        ones = tf.cast(finished, tf.int32)
+        place, total = (
+            tf.where(finished, tf.cumsum(ones, exclusive=True), size),
+            tf.reduce_sum(ones),
+        )
         order = tf.tensor_scatter_nd_update(
             tf.zeros(size + 1, tf.int32), place[:, None], tf.range(size)
         )
@@ -74,15 +78,14 @@ class Reinforce(StochasticAgent[ReinforceSettings]):
                     policy_gradient_loss(log_prob, tf.gather(advantage, rows)),
                     distribution.entropy(),
                 ]
-                real = places < tf.reduce_sum(tf.cast(finished, tf.int32))
-                means = tf.reduce_sum(tf.where(real, tf.stack(terms), 0.0), 1) / count
+                means = tf.reduce_sum(tf.where(places < total, tf.stack(terms), 0.0), 1) / count
                 return means[0] - self.live["entropy_beta"].value * means[1], {"means": means}
 
             part, metrics = self.optimizer.differentiate(loss)
             return start + part_size, gradient + part, sums + metrics["means"]
 
         _, gradient, means = tf.while_loop(
-            lambda start, *_: start < tf.reduce_sum(tf.cast(finished, tf.int32)),
+            lambda start, *_: start < total,
             add_part,
             (tf.constant(0), tf.zeros(self.optimizer.gradient.shape), tf.zeros(2)),
         )

@@ -6,10 +6,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..data import randomness
+from ..data import randomness, tensors
+from ..data.errors import UsageError
 from ..data.loops import Metrics
 from ..data.replay import Sample
-from ..data.transition import Nest
+from ..data.transition import Nest, Transition
 from ..networks.builders import dense_layers, join, keras_inputs
 from ..networks.distributions import Gaussian, squash
 from ..networks.heads import BoxHead
@@ -44,7 +45,11 @@ class Sac(OffPolicyAgent[SacSettings]):
 
     def _new_critic(self) -> Network:
         observation, action = keras_inputs(self.encoder.space), keras.Input((self.head.size,))
-        features = join([self.new_trunk(())(observation), action])
+        try:
+            encode = self.new_trunk(())  # The dense layers come after the action has joined.
+        except UsageError:  # A user's builder may insist on some.
+            encode = self.new_trunk()
+        features = join([encode(observation), action])
         hidden = dense_layers(features, self.settings.hidden_sizes, self.settings.activation)
         trunk = keras.Model({"observation": observation, "action": action}, hidden)
         return Network(trunk, {"head": (1, 0.1)})
@@ -119,6 +124,14 @@ class Sac(OffPolicyAgent[SacSettings]):
             delayed.follow(critic, settings.target_update_share)
         q = metrics.pop("q")
         return q - target, metrics | {"average_q": tf.reduce_mean(q), "temperature": temperature}
+
+    def learn(self, unroll: Transition) -> Metrics:
+        metrics = super().learn(unroll)
+        observation, action = tensors.merge_axes((unroll.observation, unroll.action))
+        inputs = {"observation": self.encoder(observation), "action": self.head.from_action(action)}
+        for critic in self.critics:
+            critic.update_statistics(inputs, self.context.all_mean)
+        return metrics
 
     def on_initialized(self) -> None:
         for delayed, critic in zip(self.delayed, self.critics, strict=True):

@@ -213,6 +213,8 @@ class Spg(Agent[SpgSettings]):
 
 def _instance_shape(context: Context) -> tuple[int, ...]:
     assert isinstance(context.action_space, Permutation)
+    if context.frame_stack > 1 and context.training:
+        raise UsageError("spg's episodes last one step. Leave out --frame_stack.")
     space, size = context.observation_space, context.action_space.size
     if not isinstance(space, spaces.Box) or space.shape[:-1] not in ((size,), (2, size)):
         raise UsageError(

@@ -28,7 +28,6 @@ class Sample(NamedTuple):
 
     observation: Nest
     action: Nest
-    extras: Nest
     rewards: tf.Tensor
     steps: tf.Tensor
     terminated: tf.Tensor
@@ -44,7 +43,7 @@ class Replay:
     a slot of its own, which is never sampled.
 
     Args:
-        observation, action, extras: The specs of one step. With `frame_stack`, `observation`
+        observation, action: The specs of one step. With `frame_stack`, `observation`
             describes a stack, of which only the newest frame is stored.
         capacity: Slots in all.
         num_envs, unroll_length: The shape of what `add` takes.
@@ -56,7 +55,6 @@ class Replay:
         self,
         observation: Nest,
         action: Nest,
-        extras: Nest = (),
         *,
         capacity: int,
         num_envs: int,
@@ -79,7 +77,6 @@ class Replay:
                 lambda s: tf.TensorSpec(s.shape[1:], s.dtype), observation
             ),
             "action": action,
-            "extras": extras,
             "reward": tf.TensorSpec(()),
             "terminated": flag,
             "usable": flag,  # The slot holds a whole step.
@@ -130,8 +127,6 @@ class Replay:
             write_rows(self._slots["observation"], rows, newest)
         for name in ("action", "reward", "terminated"):
             write_rows(self._slots[name], slot, getattr(unroll, name))
-        if tf.nest.flatten(self._slots["extras"]):
-            write_rows(self._slots["extras"], slot, unroll.extras)
         write_rows(self._slots["follows"], after, tf.ones_like(unroll.done))
         write_rows(self._slots["follows"], following, ~unroll.done)
         self._mark(after, False)
@@ -183,7 +178,6 @@ class Replay:
         return Sample(
             observation=self._observation(slot),
             action=gather(self._slots["action"], slot),
-            extras=gather(self._slots["extras"], slot),
             rewards=tf.where(real, tf.gather(self._slots["reward"], window), 0.0),
             steps=steps,
             terminated=tf.gather(self._slots["terminated"], self._shift(slot, steps - 1)),
