@@ -1,7 +1,10 @@
 """A batch of gymnasium environments in this process."""
 
+import importlib.util
+import os
 import traceback
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,22 +22,55 @@ Factory = Callable[[int], gymnasium.Env]
 """Makes the environment with a given index."""
 
 
+def _folders_to_hide() -> tuple[str, ...]:
+    """Ours and our frameworks', whose frames in a traceback are of no use to the user."""
+    parts = ("agents", "data", "environments", "networks", "train")
+    folders = [Path(__file__).parents[1] / part for part in parts]
+    for package in ("gymnasium", "importlib", "keras", "tensorflow"):
+        if (spec := importlib.util.find_spec(package)) and spec.origin:
+            folders.append(Path(spec.origin).parent)
+    return (*(f"{folder}{os.sep}" for folder in folders), "<frozen ")
+
+
 class EnvironmentFailure(UsageError):
     """The user's environment raised, exited, hung or broke its own spaces."""
 
 
 def failure(where: str, error: BaseException) -> EnvironmentFailure:
-    """Says `where` the error arose, with the frames of the traceback that are not Lockstep's."""
+    """Says `where` the error arose, with the frames of the traceback that are the user's."""
     if isinstance(error, UsageError):
         return EnvironmentFailure(f"{where}: {error}")
-    ours = (str(Path(__file__).parent), str(Path(gymnasium.__file__).parent))
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(ours)
-    ]
+    hidden, frames = _folders_to_hide(), traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in frames if not frame.filename.startswith(hidden)]
     lines = "".join(traceback.format_list(frames[-5:]))
     return EnvironmentFailure(f"{where}: {type(error).__name__}: {error}\n{lines}".rstrip())
+
+
+def close_all(name: str, closers: Iterable[Callable[[], Any]]) -> None:
+    """Calls each. An error is only a warning, since it would hide the one that ended the run."""
+    for close in closers:
+        try:
+            close()
+        except Exception as error:
+            warnings.warn(str(failure(f"{name} failed to close", error)), stacklevel=1)
+
+
+def reset_result(result: Any) -> tuple[Any, dict]:
+    """What an environment's `reset` gave, checked."""
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise UsageError(f"reset must return (observation, info), but gave {result!r:.80}.")
+    return result[0], result[1] or {}
+
+
+def _misfit(result: Any) -> UsageError | None:
+    """What is wrong with a result of `step`, apart from its observation."""
+    fields = ("observation", "reward", "terminated", "truncated", "info")
+    if not isinstance(result, tuple | list) or len(result) != len(fields):
+        return UsageError(f"step must return ({', '.join(fields)}), but gave {result!r:.80}.")
+    for field, value in zip(fields[1:4], result[1:4], strict=True):
+        if isinstance(value, tuple | list | dict | str) or getattr(value, "shape", ()) != ():
+            return UsageError(f"{field} must be a single value, but is {value!r:.80}.")
+    return None
 
 
 def empty_step(observation_space: spaces.Space, num_envs: int) -> Step:
@@ -78,6 +114,13 @@ def writer(space: spaces.Space, arrays: Nest, path: tuple = ()) -> Callable[[Any
     return write
 
 
+def in_own_type(leaf: Any, batch: np.ndarray) -> np.ndarray:
+    """A copy of a batch of actions in their space's type."""
+    if leaf.dtype == np.float64:  # Narrow bounds may have no float32 between them.
+        return np.minimum(np.maximum(batch, leaf.low), leaf.high)
+    return batch.astype(leaf.dtype)
+
+
 def split_actions(space: spaces.Space, action: Nest) -> Sequence[Any]:
     """A batch of actions as one action for each environment, which it may keep."""
     if isinstance(space, spaces.Discrete):
@@ -87,8 +130,16 @@ def split_actions(space: spaces.Space, action: Nest) -> Sequence[Any]:
         return [dict(zip(space.spaces, row, strict=True)) for row in zip(*columns, strict=True)]
     if isinstance(space, spaces.Tuple):
         return list(zip(*map(split_actions, space.spaces, action), strict=True))
-    batch = action.astype(space.dtype)
+    batch = in_own_type(space, action)
     return [batch[row, ...] for row in range(len(batch))]
+
+
+def same_object(name: str) -> UsageError:
+    """The error for a function such as `lambda: env`."""
+    return UsageError(
+        f"{name} returns the same environment each time it is called. "
+        "Make a new one in each call, or pass the environment itself."
+    )
 
 
 class GymnasiumBatch(Environment):
@@ -116,6 +167,10 @@ class GymnasiumBatch(Environment):
         self.envs = [factory(index) for index in indices]
         self.observation_space = self.envs[0].observation_space
         self.action_space = self.envs[0].action_space
+        if len(
+            {id(getattr(env.unwrapped, "tf_agents_env", env.unwrapped)) for env in self.envs}
+        ) < len(indices):
+            raise same_object(name)
         for index, env in zip(indices, self.envs, strict=True):
             if _layout(env) != _layout(self.envs[0]):
                 raise UsageError(
@@ -136,7 +191,7 @@ class GymnasiumBatch(Environment):
         for row, (index, env) in enumerate(zip(self._indices, self.envs, strict=True)):
             self._watchdog.task = ("reset", row)
             try:
-                self._write(row, env.reset(seed=episode_seed(seed, index))[0])
+                self._write(row, reset_result(env.reset(seed=episode_seed(seed, index)))[0])
             except (Exception, SystemExit) as error:
                 raise failure(
                     f"Environment {index} of {self.name} failed to reset", error
@@ -149,11 +204,12 @@ class GymnasiumBatch(Environment):
         arrays, write_next, watchdog = self._arrays, self._write_next, self._watchdog
         rewards, terminations, truncations = arrays[:3]
         self._steps += 1
-        ended, row = [], 0
+        ended, row, result = [], 0, (0,) * 5
         try:
             for row, own in enumerate(split_actions(self.action_space, action)):
                 watchdog.task = self._steps * self.num_envs + row
-                observation, rewards[row], terminated, truncated, _ = self.envs[row].step(own)
+                result = self.envs[row].step(own)
+                observation, rewards[row], terminated, truncated, _ = result
                 write_next(row, observation)
                 terminations[row], truncations[row] = terminated, truncated
                 if terminated or truncated:
@@ -167,15 +223,14 @@ class GymnasiumBatch(Environment):
             where = (
                 f"Environment {self._indices[row]} of {self.name} failed at its step {self._steps}"
             )
-            raise failure(where, error) from error
+            raise failure(where, _misfit(result) or error) from error
         finally:
             watchdog.task = None
         return arrays
 
     def close(self) -> None:
         self._watchdog.close()
-        for env in self.envs:
-            env.close()
+        close_all(self.name, [env.close for env in self.envs])
 
 
 def _layout(env: gymnasium.Env) -> tuple:

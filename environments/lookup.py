@@ -1,6 +1,5 @@
 """Finding a gymnasium id, with the nearest name or the install command when that fails."""
 
-import dataclasses
 import importlib
 import importlib.util
 from typing import Any
@@ -52,8 +51,4 @@ def make(spec: EnvSpec, **arguments: Any) -> gymnasium.Env:
     """`gymnasium.make` without its checker, since the batch checks observations itself."""
     if str(spec.entry_point).startswith("ale_py"):
         _import_atari()
-    # Given a spec, gymnasium takes these from it and ignores the arguments.
-    limit = arguments.pop("max_episode_steps", None) or spec.max_episode_steps
-    return gymnasium.make(
-        dataclasses.replace(spec, max_episode_steps=limit, disable_env_checker=True), **arguments
-    )
+    return gymnasium.make(spec, **arguments | {"disable_env_checker": True})

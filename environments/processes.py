@@ -4,9 +4,11 @@ A worker is a fresh interpreter that runs `worker.py`. It never loads TensorFlow
 module, so scripts need no main guard and notebooks work.
 """
 
+import contextlib
 import mmap
 import os
 import select
+import signal
 import subprocess
 import sys
 import tempfile
@@ -162,9 +164,11 @@ class ProcessBatch(Environment):
         for worker in self._workers:
             worker.connection.close()
         for worker in self._workers:
-            try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
                 worker.process.wait(2)
-            except subprocess.TimeoutExpired:
-                worker.process.kill()
+            # A worker that died or hung has not closed the simulators that it started.
+            if worker.process.returncode != 0:
+                with contextlib.suppress(OSError):
+                    os.killpg(worker.process.pid, signal.SIGKILL)
                 worker.process.wait()
         self._workers = []

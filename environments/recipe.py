@@ -7,14 +7,34 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
+from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from ..data.errors import UsageError
+from ..data.spaces import field_name, leaves
 from . import lookup
 from .host import failure
+from .masks import ActionMask
 from .tf_agents_env import TfAgentsEnv, is_tf_agents
-from .wrappers import ActionMask, Latency
+from .wrappers import Latency
+
+
+def check_space(kind: str, space: Any) -> None:
+    """Refuses an observation or action space that cannot be batched, or saved with a run."""
+    if not isinstance(space, spaces.Space):
+        raise UsageError(f"its {kind}_space is {space!r:.80}, which is not a gymnasium space.")
+    found = list(leaves(space))
+    if not found:
+        raise UsageError(f"its {kind}_space is empty. Discrete(1) stands for nothing.")
+    for path, leaf in found:
+        if 0 in leaf.shape:
+            raise UsageError(f"{field_name(kind, path)} is empty: {leaf}. Leave it out.")
+        part: Any = space
+        for key in path:
+            if isinstance(part, spaces.Dict) and not isinstance(key, str):
+                raise UsageError(f"the keys of its {kind}_space must be strings, not {key!r}.")
+            part = part[key]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +48,8 @@ class Recipe:
         wrappers: Applied in order.
         max_episode_steps: Replaces a spec's step limit, or adds one.
         timing: The arguments of `Latency`, if it applies.
-        mask_source: See `wrappers.mask_source`.
-        render_mode: Passed on where the source takes one.
+        mask_source: See `masks.mask_source`.
+        render_mode: Passed on where the source takes one, and else set on what it gives.
         count: How many indices the user's function knows. Higher ones wrap around.
     """
 
@@ -66,19 +86,27 @@ class Recipe:
             return source[index]
         if isinstance(source, gymnasium.Env) or is_tf_agents(source):
             return copy.deepcopy(source)
+        if not callable(source):
+            return source  # For `_wrap` to refuse.
         return self._call(index % self.count if self.count else index)
 
     def _wrap(self, env: Any) -> gymnasium.Env:
         if is_tf_agents(env):
-            env = TfAgentsEnv(env)
+            env = TfAgentsEnv(env, owns=not isinstance(self.source, list))
         if not isinstance(env, gymnasium.Env):
             raise UsageError(
                 f"it gave {env!r:.80}, which is not a gymnasium or TF-Agents environment."
             )
+        if self.render_mode and env.render_mode is None:
+            env.unwrapped.render_mode = self.render_mode
         if self.max_episode_steps and not isinstance(self.source, EnvSpec):
             env = gymnasium.wrappers.TimeLimit(env, self.max_episode_steps)
         for wrapper in self.wrappers:
             env = wrapper(env)
+            if not isinstance(env, gymnasium.Env):
+                raise UsageError(f"a wrapper gave {env!r:.80}, which is not an environment.")
+        for kind in ("observation", "action"):
+            check_space(kind, getattr(env, f"{kind}_space", None))
         if self.timing:
             env = Latency(env, **self.timing)
         return ActionMask(env, self.mask_source) if self.mask_source else env
@@ -87,5 +115,5 @@ class Recipe:
         try:
             env = self._unwrapped(index)
             return env if isinstance(env, VectorEnv) else self._wrap(env)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise failure(f"Could not make {self.name}", error) from error

@@ -13,15 +13,17 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from ..data.errors import UsageError
-from ..data.spaces import action_mask, array_dtype, leaves, map_space
+from ..data.spaces import action_mask, array_dtype, map_space
 from . import lookup
 from .environment import Environment
-from .host import GymnasiumBatch, failure
+from .host import GymnasiumBatch, close_all, failure, same_object
+from .masks import ActionMask, VectorActionMask, mask_source, single_spaces
 from .processes import Layout, ProcessBatch, available_cores
-from .recipe import Recipe
+from .recipe import Recipe, check_space
 from .tf_agents_env import is_tf_agents, members
-from .vector import VectorBatch, can_reset_in_step
-from .wrappers import ActionMask, mask_source
+from .vector import VectorBatch, close_vector, obstacle
+from .watchdog import Watchdog
+from .wrappers import idle_action, layers
 
 # What workers cost, in seconds: to start, and to wake them and hear back on each step.
 _WORKER_START, _WORKER_ROUND_TRIP = 0.5, 100e-6
@@ -29,12 +31,20 @@ _PROBE_STEPS, _PROBE_SECONDS = 30, 0.1
 
 
 def _step_limit(env: Any) -> int | None:
-    limits = []
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
-        env = env.env
-    return min(limits, default=None)
+    timed = [own for own in layers(env) if isinstance(own, gymnasium.wrappers.TimeLimit)]
+    return min((own._max_episode_steps for own in timed), default=None)
+
+
+def _single_spec(envs: VectorEnv) -> EnvSpec | None:
+    """For a natively vectorised id that resets late, such as CartPole's: its single environment."""
+    native = not isinstance(envs, gymnasium.vector.SyncVectorEnv | gymnasium.vector.AsyncVectorEnv)
+    if not (native and obstacle(envs) and envs is envs.unwrapped and envs.spec):
+        return None
+    vector_only = ("num_envs", "vectorization_mode", "vector_kwargs", "wrappers")
+    kwargs = {key: value for key, value in envs.spec.kwargs.items() if key not in vector_only}
+    limit = kwargs.pop("max_episode_steps", envs.spec.max_episode_steps)
+    single = dataclasses.replace(envs.spec, kwargs=kwargs, max_episode_steps=limit)
+    return single if single.entry_point else None
 
 
 class EnvironmentSource:
@@ -77,54 +87,73 @@ class EnvironmentSource:
             )
         if isinstance(env, str):
             env = lookup.find_spec(env)
-        elif (
-            isinstance(env, VectorEnv)
-            and not can_reset_in_step(env)
-            and env is env.unwrapped
-            and env.spec
-        ):
-            # A natively vectorised id, such as CartPole's, has the same single environments.
-            vector_only = ("num_envs", "vectorization_mode", "vector_kwargs", "wrappers")
-            kwargs = {
-                key: value for key, value in env.spec.kwargs.items() if key not in vector_only
-            }
-            self.fixed_size, env = env.num_envs, lookup.find_spec(env.spec.id)
         elif is_tf_agents(env):
             singles = members(env)
             is_batch = len(singles) > 1 or singles[0].batched
             self.fixed_size, env = (len(singles), singles) if is_batch else (None, singles[0])
         self.shared = isinstance(env, VectorEnv | list)
         self.recipe = Recipe(self.name, env, kwargs or {}, wrappers, max_episode_steps, timing)
-        first = env if isinstance(env, VectorEnv) else self.recipe(0)
-        self._is_vector = isinstance(first, VectorEnv)
+        first: Any = env if isinstance(env, VectorEnv) else self.recipe(0)
         if isinstance(first, VectorEnv):
-            if wrappers or max_episode_steps or timing:
-                raise UsageError(
-                    "Wrappers, step limits and latency apply to single environments, "
-                    "not to a vector one."
-                )
             self.fixed_size = first.num_envs
-            self.observation_space, self.action_space = (
-                first.single_observation_space,
-                first.single_action_space,
-            )
-        else:
-            if action_masks:
-                self._find_mask(first)
-            probe = ActionMask(first, self.recipe.mask_source) if self.recipe.mask_source else first
-            self.observation_space, self.action_space = probe.observation_space, probe.action_space
-        for space in (self.observation_space, self.action_space):
-            list(leaves(space))
+            if spec := _single_spec(first):
+                self._close(first)
+                self.recipe = dataclasses.replace(self.recipe, source=spec, kwargs={})
+                self.shared, first = False, self.recipe(0)
+        self._first, self._is_vector = first, isinstance(first, VectorEnv)
         self.max_episode_steps = _step_limit(first)
-        self._first = first
-        if not self.shared:
-            first.close()
-
-    def _find_mask(self, env: gymnasium.Env) -> None:
         try:
-            self.recipe = dataclasses.replace(self.recipe, mask_source=mask_source(env))
-        except Exception as error:
-            raise failure(f"{self.name} failed to reset", error) from error
+            if isinstance(first, VectorEnv):
+                self._check_vector(first)
+            if action_masks:
+                first = self._find_mask(first)
+        except BaseException:
+            self._close(first, failed=True)
+            raise
+        self.observation_space, self.action_space = single_spaces(first)
+        self._close(first)
+
+    def _close(self, env: Any, failed: bool = False) -> None:
+        if self.shared:
+            return
+        if isinstance(env, VectorEnv):
+            close_vector(self.name, env, failed=failed)
+        else:
+            close_all(self.name, [env.close])
+
+    def _check_vector(self, envs: VectorEnv) -> None:
+        if self.recipe.wrappers or self.recipe.max_episode_steps or self.recipe.timing:
+            raise UsageError(
+                "Wrappers, step limits and latency apply to single environments, "
+                "not to a vector one."
+            )
+        if remedy := obstacle(envs):
+            raise UsageError(
+                f"{self.name} resets a step late and cannot reset one environment alone. "
+                f"{remedy}, or pass an id or a function that makes one environment."
+            )
+        try:
+            for kind, space in zip(("observation", "action"), single_spaces(envs), strict=True):
+                check_space(kind, space)
+        except UsageError as error:
+            raise failure(f"Could not use {self.name}", error) from None
+
+    def _find_mask(self, env: Any) -> Any:
+        """The environment with its mask, if any, in its observations."""
+        with contextlib.closing(Watchdog(self._timeout)) as watchdog:
+            watchdog.task = "reset"
+            try:
+                source = mask_source(env)
+            except (Exception, SystemExit) as error:
+                raise failure(f"{self.name} failed to reset", error) from error
+        if not source:
+            return env
+        self.recipe = dataclasses.replace(self.recipe, mask_source=source)
+        return VectorActionMask(env, source) if self._is_vector else ActionMask(env, source)
+
+    def has_wrapper(self, kind: type) -> bool:
+        """Whether the environment is inside a wrapper of this class."""
+        return any(isinstance(own, kind) for own in layers(self._first))
 
     def _graph(self, num_envs: int) -> Environment | None:
         recipe = self.recipe
@@ -137,14 +166,17 @@ class EnvironmentSource:
         return GraphEnvironment(self.name, twin, num_envs, self.max_episode_steps) if twin else None
 
     def _seconds_per_step(self) -> float:
-        """Times a few random steps of one more environment."""
+        """Times a few steps of one more environment."""
         with GymnasiumBatch(self.name, self.recipe, [0], self._timeout) as batch:
             observation, seconds, space = batch.reset(0), [], batch.action_space
             while len(seconds) < _PROBE_STEPS and sum(seconds) < _PROBE_SECONDS:
                 mask = action_mask(observation)
-                if mask is not None and not isinstance(space, spaces.Discrete):
+                if mask is None:
+                    action = idle_action(space)
+                elif isinstance(space, spaces.Discrete):
+                    action = space.sample((np.ravel(mask) > 0).astype(np.int8))
+                else:
                     return 0.0
-                action = space.sample(None if mask is None else (mask[0] > 0).astype(np.int8))
                 action = map_space(
                     lambda leaf, one: np.array([one], array_dtype(leaf)), space, action
                 )
@@ -162,7 +194,11 @@ class EnvironmentSource:
     def _host(self, num_envs: int, simulator: str, workers: int, steps: int) -> Environment:
         if self._is_vector:
             envs = self.recipe.source if self.shared else self.recipe(0)
-            return VectorBatch(self.name, envs, self._timeout, owns=not self.shared)
+            if not self.shared and envs is self._first:
+                raise same_object(self.name)
+            return VectorBatch(
+                self.name, envs, self._timeout, not self.shared, self.recipe.mask_source
+            )
         layout = Layout(self.observation_space, self.action_space, num_envs)
         if simulator == "processes":
             return ProcessBatch(self.name, self.recipe, layout, workers, self._timeout)
@@ -211,10 +247,12 @@ class EnvironmentSource:
         modes = self._first.metadata.get("render_modes") or ()
         if render_mode == "human" and not {"human", "rgb_array"} & set(modes):
             raise UsageError(f"{self.name} cannot draw itself: its render_modes are {list(modes)}.")
-        drawn = render_mode == "human" or render_mode in modes
-        return self._batch(
-            dataclasses.replace(self.recipe, render_mode=render_mode if drawn else None), 1
-        )
+        recipe = self.recipe
+        if render_mode == "human" and render_mode not in modes:
+            wrappers = [*recipe.wrappers, gymnasium.wrappers.HumanRendering]
+            render_mode, recipe = "rgb_array", dataclasses.replace(recipe, wrappers=wrappers)
+        drawn = render_mode if render_mode in modes else None
+        return self._batch(dataclasses.replace(recipe, render_mode=drawn), 1)
 
     def _batch(self, recipe: Recipe, num_envs: int) -> GymnasiumBatch:
         batch = GymnasiumBatch(self.name, recipe, range(num_envs), self._timeout)

@@ -44,43 +44,63 @@ def spec_to_space(spec: Any) -> spaces.Space:
     return spaces.Box(low, high, shape, dtype)
 
 
-class TfAgentsEnv(gymnasium.Env):
-    """A last step with a discount of 0 terminated. With any other, it was truncated."""
+def _action_space(spec: Any) -> spaces.Space:
+    """Whole numbers between bounds are choices."""
+    space = spec_to_space(spec)
+    if isinstance(space, spaces.Box) and space.dtype.kind == "i":
+        counts = space.high.astype(float) - space.low + 1
+        if counts.max() <= np.iinfo(space.dtype).max:
+            return spaces.MultiDiscrete(counts, space.dtype, start=space.low)
+    return space
 
-    def __init__(self, env: Any) -> None:
-        if env.batched and env.batch_size != 1:
+
+def _like(spec: Any, value: Any) -> Any:
+    """Dicts and tuples as the kinds of container that the specs are in, such as named tuples."""
+    if isinstance(spec, Mapping):
+        return {key: _like(part, value[key]) for key, part in spec.items()}
+    if not isinstance(spec, tuple | list):
+        return value
+    return getattr(spec, "_make", type(spec))(map(_like, spec, value))
+
+
+class TfAgentsEnv(gymnasium.Env):
+    """A last step with a discount of 0 terminated. With any other, it was truncated.
+
+    It closes the environment if it `owns` it.
+    """
+
+    render_mode = "rgb_array"
+
+    def __init__(self, env: Any, owns: bool = False) -> None:
+        self.tf_agents_env, self._owns, self._batched = env, owns, env.batched
+        if self._batched and env.batch_size != 1:
             raise UsageError(
                 f"{type(env).__name__} is a batch whose members cannot be reset apart. "
                 "Pass a function that makes one environment."
             )
-        self._env = env
+        self._action_spec = env.action_spec()
         self.observation_space = spec_to_space(env.observation_spec())
-        self.action_space = spec_to_space(env.action_spec())
-        if isinstance(self.action_space, spaces.Box) and self.action_space.dtype.kind == "i":
-            box = self.action_space
-            self.action_space = spaces.MultiDiscrete(
-                box.high - box.low + 1, box.dtype, start=box.low
-            )
+        self.action_space = _action_space(self._action_spec)
 
     def _observation(self, time_step: Any) -> Any:
+        if not self._batched:
+            return time_step.observation
         return map_space(
-            lambda leaf, value: np.reshape(value, leaf.shape) if self._env.batched else value,
-            self.observation_space,
-            time_step.observation,
+            lambda _, value: np.asarray(value)[0], self.observation_space, time_step.observation
         )
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
         if seed is not None:
             with contextlib.suppress(NotImplementedError, AttributeError):
-                self._env.seed(seed)
-        return self._observation(self._env.reset()), {}
+                self.tf_agents_env.seed(seed)
+        return self._observation(self.tf_agents_env.reset()), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
-        axes = (None, ...) if self._env.batched else ...
+        axes = (None, ...) if self._batched else ...
         action = map_space(
             lambda leaf, value: np.asarray(value, leaf.dtype)[axes], self.action_space, action
         )
-        time_step = self._env.step(action)
+        time_step = self.tf_agents_env.step(_like(self._action_spec, action))
         step_type, reward, discount = (np.asarray(field).item() for field in time_step[:3])
         last = step_type == _LAST
         return (
@@ -92,4 +112,12 @@ class TfAgentsEnv(gymnasium.Env):
         )
 
     def render(self) -> Any:
-        return self._env.render()
+        try:
+            frame = self.tf_agents_env.render()
+        except NotImplementedError:
+            return None
+        return frame[0] if np.ndim(frame) == 4 else frame
+
+    def close(self) -> None:
+        if self._owns and hasattr(self.tf_agents_env, "close"):
+            self.tf_agents_env.close()

@@ -1,14 +1,20 @@
 """A gymnasium vector environment as a batch, whatever its autoreset mode."""
 
+import copy
+import functools
+
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.wrappers.vector import NormalizeObservation
 
 from ..data.errors import UsageError
 from ..data.spaces import map_space
 from ..data.transition import Nest
 from .environment import Environment, Step
-from .host import empty_step, episode_seed, failure, writer
+from .host import close_all, empty_step, episode_seed, failure, in_own_type, writer
+from .masks import VectorActionMask
 from .watchdog import Watchdog
+from .wrappers import layers
 
 
 def _mode(envs: VectorEnv) -> AutoresetMode:
@@ -17,11 +23,24 @@ def _mode(envs: VectorEnv) -> AutoresetMode:
     return AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", declared))
 
 
-def can_reset_in_step(envs: VectorEnv) -> bool:
-    """Whether some of its environments can start anew while the others wait."""
-    return _mode(envs) != AutoresetMode.NEXT_STEP or isinstance(
-        envs.unwrapped, SyncVectorEnv | AsyncVectorEnv
-    )
+def obstacle(envs: VectorEnv) -> str | None:
+    """Why some of its environments cannot start anew while the others wait, if they cannot."""
+    inner = envs.unwrapped
+    if _mode(envs) != AutoresetMode.NEXT_STEP:
+        return None
+    if not isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
+        return 'Make it with vectorization_mode="sync"'
+    if isinstance(inner, AsyncVectorEnv) and not inner.shared_memory:
+        return "Make it with shared_memory=True"  # Without it, a worker would reset twice.
+    if envs.num_envs > 1 and any(isinstance(own, NormalizeObservation) for own in layers(envs)):
+        return "Leave out NormalizeObservation, since the agent normalises observations itself"
+    return None
+
+
+def close_vector(name: str, envs: VectorEnv, *, failed: bool = False) -> None:
+    """After a failure, workers may never answer a request to close."""
+    forced = failed and isinstance(envs.unwrapped, AsyncVectorEnv)
+    close_all(name, [functools.partial(envs.close, terminate=True) if forced else envs.close])
 
 
 class VectorBatch(Environment):
@@ -29,12 +48,20 @@ class VectorBatch(Environment):
 
     simulator = "gymnasium"
 
-    def __init__(self, name: str, envs: VectorEnv, timeout: float = 0, owns: bool = False) -> None:
-        if not can_reset_in_step(envs):
-            raise UsageError(
-                f"{name} resets a step late and cannot reset one environment alone. Make it with "
-                'vectorization_mode="sync", or pass an id or a function that makes one environment.'
-            )
+    def __init__(
+        self,
+        name: str,
+        envs: VectorEnv,
+        timeout: float = 0,
+        owns: bool = False,
+        mask_source: str | None = None,
+    ) -> None:
+        if type(envs) is SyncVectorEnv:
+            # Its own reset would overwrite a last observation whose array is reused.
+            envs = copy.copy(envs)
+            envs.autoreset_mode = AutoresetMode.DISABLED
+        if mask_source:
+            envs = VectorActionMask(envs, mask_source)
         self.name, self.num_envs, self._envs, self._owns = name, envs.num_envs, envs, owns
         self.observation_space = envs.single_observation_space
         self.action_space = envs.single_action_space
@@ -42,23 +69,31 @@ class VectorBatch(Environment):
         self._arrays = empty_step(self.observation_space, self.num_envs)
         self._write = writer(self.observation_space, self._arrays.observation)
         self._write_next = writer(self.observation_space, self._arrays.next_observation)
-        self._steps = 0
+        self._steps, self._failed = 0, False
         self._watchdog = Watchdog(timeout)
 
+    def _failure(self, when: str, error: BaseException) -> UsageError:
+        self._failed = True
+        if isinstance(error, EOFError) and isinstance(self._envs.unwrapped, AsyncVectorEnv):
+            error = UsageError("one of its worker processes died.")
+        return failure(f"{self.name} failed {when}", error)
+
     def reset(self, seed: int) -> Nest:
-        self._steps = 0
-        self._write(slice(None), self._envs.reset(seed=episode_seed(seed, 0))[0])
+        self._steps, self._watchdog.task = 0, "reset"
+        try:
+            self._write(slice(None), self._envs.reset(seed=episode_seed(seed, 0))[0])
+        except (Exception, SystemExit) as error:
+            raise self._failure("to reset", error) from error
+        finally:
+            self._watchdog.task = None
         return self._arrays.observation
 
     def step(self, action: Nest) -> Step:
         arrays = self._arrays
         self._watchdog.task = self._steps = self._steps + 1
         try:
-            action = map_space(
-                lambda leaf, batch: batch.astype(leaf.dtype), self.action_space, action
-            )
             observation, arrays.reward[:], arrays.terminated[:], arrays.truncated[:], info = (
-                self._envs.step(action)
+                self._envs.step(map_space(in_own_type, self.action_space, action))
             )
             self._write_next(slice(None), observation)
             done = arrays.terminated | arrays.truncated
@@ -69,7 +104,7 @@ class VectorBatch(Environment):
                 observation, _ = self._envs.reset(options={"reset_mask": done})
             self._write(slice(None), observation)
         except (Exception, SystemExit) as error:
-            raise failure(f"{self.name} failed at its step {self._steps}", error) from error
+            raise self._failure(f"at its step {self._steps}", error) from error
         finally:
             self._watchdog.task = None
         return arrays
@@ -77,4 +112,4 @@ class VectorBatch(Environment):
     def close(self) -> None:
         self._watchdog.close()
         if self._owns:
-            self._envs.close()
+            close_vector(self.name, self._envs, failed=self._failed)

@@ -4,13 +4,16 @@ import contextlib
 import mmap
 import os
 import pickle
+import random
 import select
 import sys
 import threading
 import time
 from multiprocessing.connection import Connection
 
-from .host import EnvironmentFailure, GymnasiumBatch, failure
+import numpy as np
+
+from .host import EnvironmentFailure, GymnasiumBatch, episode_seed, failure
 from .processes import DONE, MORE, STEP
 
 _SPIN_SECONDS = 5e-4
@@ -51,7 +54,11 @@ def _serve(connection: Connection, memory: mmap.mmap) -> None:
             if request == STEP:
                 batch.step(action)
             else:
-                batch.reset(connection.recv())
+                seed = connection.recv()
+                # For environments that ignore their own generator.
+                for module in (random, np.random):
+                    module.seed(episode_seed(seed + 1, indices.start))
+                batch.reset(seed)
 
 
 def main() -> None:

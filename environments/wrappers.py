@@ -1,99 +1,46 @@
 """The gymnasium wrappers that Lockstep brings."""
 
 import collections
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import VectorWrapper
 
 from ..data.errors import UsageError
-from ..data.spaces import MASK_KEY, leaves
+from ..data.spaces import map_space
 
 
-def _add_key(space: spaces.Space, key: str, part: spaces.Space) -> spaces.Dict:
+def layers(env: Any) -> Iterator[Any]:
+    """The wrappers of a single or vector environment, outermost first, and then what they wrap."""
+    yield env
+    if isinstance(env, gymnasium.Wrapper | VectorWrapper):
+        yield from layers(env.env)
+
+
+def add_key(space: spaces.Space, key: str, part: spaces.Space) -> spaces.Dict:
+    """The space with one more key. Any but a Dict goes under `observation`."""
     parts = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
     return spaces.Dict({**parts, key: part})
 
 
-def _with_key(env: gymnasium.Env, observation: Any, key: str, value: Any) -> dict[str, Any]:
-    is_dict = isinstance(env.observation_space, spaces.Dict)
+def with_key(space: spaces.Space, observation: Any, key: str, value: Any) -> dict[str, Any]:
+    """An observation of `space` as one of `add_key(space, key, ...)`."""
+    is_dict = isinstance(space, spaces.Dict)
     return {**(observation if is_dict else {"observation": observation}), key: value}
 
 
-def _choice_counts(space: spaces.Space) -> list[int] | None:
-    """How many options each choice of the action has; None if the action is not all choices."""
-    counts = []
-    for _, leaf in leaves(space):
-        if isinstance(leaf, spaces.Box):
-            return None
-        if isinstance(leaf, spaces.MultiBinary):
-            counts += [2] * int(np.prod(leaf.shape))
-        else:
-            counts += np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec).tolist()
-    return counts
+def idle_action(space: spaces.Space) -> Any:
+    """The value nearest zero for each Box, and a random one for each choice."""
 
+    def idle(leaf: spaces.Space) -> Any:
+        if not isinstance(leaf, spaces.Box):
+            return leaf.sample()
+        return np.asarray(np.clip(np.zeros(leaf.shape, leaf.dtype), leaf.low, leaf.high))
 
-def mask_source(env: gymnasium.Env) -> str | None:
-    """Where the environment keeps its mask: "observation", "method", "info" or None."""
-    if _choice_counts(env.action_space) is None:
-        return None
-    if isinstance(env.observation_space, spaces.Dict) and MASK_KEY in env.observation_space.spaces:
-        return "observation"
-    if env.has_wrapper_attr("action_masks"):
-        return "method"
-    return "info" if MASK_KEY in env.reset(seed=0)[1] else None
-
-
-class ActionMask(gymnasium.Wrapper):
-    """Puts the mask in the observation's `action_mask`, and checks that it allows something."""
-
-    def __init__(self, env: gymnasium.Env, source: str) -> None:
-        super().__init__(env)
-        self._source = source
-        counts = _choice_counts(env.action_space) or []
-        self._size, self._starts = sum(counts), np.cumsum([0, *counts[:-1]])
-        if source != "observation":
-            self.observation_space = _add_key(
-                env.observation_space, MASK_KEY, spaces.MultiBinary(self._size)
-            )
-
-    def _masked(self, observation: Any, info: dict, done: bool) -> Any:
-        if self._source == "method":
-            mask = self.get_wrapper_attr("action_masks")()
-        else:
-            mask = (observation if self._source == "observation" else info).get(MASK_KEY)
-        if mask is None:
-            if not done:
-                raise UsageError(
-                    f"the {self._source} has no {MASK_KEY}, though it had one at the start."
-                )
-            mask = np.ones(self._size)
-        legal = (np.concatenate(mask, axis=None) if isinstance(mask, tuple) else np.ravel(mask)) > 0
-        if legal.size != self._size:
-            raise UsageError(
-                f"{MASK_KEY} has {legal.size} entries, but there are {self._size} actions."
-            )
-        if not done and not np.logical_or.reduceat(legal, self._starts).all():
-            raise UsageError(f"{MASK_KEY} leaves no legal action, yet the episode has not ended.")
-        if self._source == "observation":
-            return observation
-        return _with_key(self.env, observation, MASK_KEY, legal.astype(np.int8))
-
-    def reset(self, **arguments: Any) -> tuple[Any, dict]:  # type: ignore
-        observation, info = self.env.reset(**arguments)
-        return self._masked(observation, info, False), info
-
-    def step(self, action: Any) -> tuple:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        return (
-            self._masked(observation, info, terminated or truncated),
-            reward,
-            terminated,
-            truncated,
-            info,
-        )
+    return map_space(idle, space)
 
 
 class Latency(gymnasium.Wrapper):
@@ -124,27 +71,24 @@ class Latency(gymnasium.Wrapper):
         self._random = np.random.default_rng()
         self._queue: collections.deque = collections.deque()
         if time_in_state:
-            self.observation_space = _add_key(
+            self.observation_space = add_key(
                 env.observation_space, "timing", spaces.Box(0, np.inf, (2,))
             )
 
     def _observation(self, observation: Any) -> Any:
         if not self._time_in_state:
             return observation
-        return _with_key(self.env, observation, "timing", self._timing.astype(np.float32))
-
-    def _idle_action(self) -> Any:
-        space = self.action_space
-        if isinstance(space, spaces.Box):
-            return np.clip(np.zeros(space.shape, space.dtype), space.low, space.high)
-        return space.sample()
+        timing = self._timing.astype(np.float32)
+        return with_key(self.env.observation_space, observation, "timing", timing)
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
         if seed is not None:
             self._random = np.random.default_rng([seed, 1])
             self.action_space.seed(seed)
         self._timing = self._random.integers(self._least, self._most, endpoint=True)
-        self._queue = collections.deque(self._idle_action() for _ in range(self._timing[0]))
+        self._queue = collections.deque(
+            idle_action(self.action_space) for _ in range(self._timing[0])
+        )
         observation, info = self.env.reset(seed=seed, options=options)
         return self._observation(observation), info
 
