@@ -4,8 +4,10 @@ For a small network, a TensorFlow call costs more than the arithmetic. The same 
 converted to TFLite with its weights as inputs, is called in a few microseconds.
 """
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import keras
@@ -13,8 +15,10 @@ import numpy as np
 import tensorflow as tf
 
 from ..agents.agent import Agent
+from ..data.errors import UsageError
 from ..data.loops import compiled
 from ..data.transition import Nest
+from ..environments.host import failure
 from ..networks.naming import named_variables
 from .startup import silence
 
@@ -26,6 +30,24 @@ _USES_OF_A_KERNEL = 100
 def specs_of(nest: Nest) -> Nest:
     """A `TensorSpec` for each tensor or array."""
     return tf.nest.map_structure(lambda leaf: tf.TensorSpec(leaf.shape, leaf.dtype), nest)
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """Around tracing or a first call: explains a user's layer that cannot be compiled."""
+    try:
+        yield
+    except tf.errors.OperatorNotAllowedInGraphError as error:
+        brief = RuntimeError("use keras.ops.where or keras.ops.cond in its place")
+        where = "The network has Python control flow on a tensor"
+        raise failure(where, brief.with_traceback(error.__traceback__)) from error
+    except tf.errors.InvalidArgumentError as error:
+        if found := re.search(r"Detected unsupported operations .*_JIT: (\w+)", error.message):
+            raise UsageError(
+                f"XLA cannot compile the network's operation {found[1]}. "
+                "Replace it, or train without compiling: --debug."
+            ) from error
+        raise
 
 
 def prepared(
@@ -48,7 +70,8 @@ class PureFunction:
     def __init__(self, agent: Agent, function: Callable[..., Nest], *inputs: Nest) -> None:
         self._function, self.inputs = function, inputs
         self.needs_python = agent.acts_on_host and function == agent.act
-        traced = compiled(function, xla=False).get_concrete_function(*inputs)
+        with compiling():
+            traced = compiled(function, xla=False).get_concrete_function(*inputs)
         read = {id(variable) for variable in traced.variables}
         candidates = named_variables([agent.model_variables(), agent.live]).values()
         self.weights = [

@@ -100,8 +100,13 @@ def make_agent(
     check_action_space(run.agent, own.action)
 
     def build(*arguments: Any) -> keras.Model:
-        built.append(builder(*arguments))
-        return built[-1]
+        trunk = builder(*arguments)
+        # As from `lambda: model`. A target network would else be the very one that it follows.
+        own = list(map(id, trunk.trainable_weights))
+        if own and any(own == list(map(id, other.trainable_weights)) for other in built):
+            trunk = trunks.make_builder(trunk)(*arguments)
+        built.append(trunk)
+        return trunk
 
     def make_one(context: Context) -> Agent:
         return AGENTS[run.agent].load()(settings or config.agent, context)

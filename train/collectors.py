@@ -14,7 +14,7 @@ from ..environments.environment import Environment, Step
 from ..environments.graph import GraphEnvironment
 from ..environments.host import EnvironmentFailure
 from .actors import PureFunction, make_actor, specs_of
-from .episode_log import check_finite
+from .episode_log import check_finite, diverged
 
 _FEW_ROWS, _FEW_WEIGHTS, _LONG_RUN = 4, 10_000, 400_000
 
@@ -185,5 +185,8 @@ class HostCollector(Collector):
             check_finite(
                 so_far, self.environment, int(self.agent.step) // self.environment.num_envs
             )
+            actions = [leaf[self._time] for leaf in tf.nest.flatten(unroll.action)]
+            if not all(np.isfinite(leaf).all() for leaf in actions):
+                raise diverged(int(self.agent.step), "an action is") from None
             raise
         return unroll

@@ -15,7 +15,7 @@ from ..data.loops import Metrics, average_over, compiled
 from ..data.memory import write_rows
 from ..data.randomness import RandomStream
 from ..data.transition import Nest, Transition
-from .actors import prepared, specs_of
+from .actors import compiling, prepared, specs_of
 from .collectors import Collector, Plan
 from .episode_log import EpisodeLog, mark_steps
 
@@ -42,6 +42,9 @@ class Driver(abc.ABC):
         self._forks = forks and len(self._fork.branches) > 1
         self.episodes = EpisodeLog(collector.environment)
         self.max_iterations = max(1, _MAX_STEPS_IN_A_CALL // agent.settings.unroll_steps)
+        if tf.config.functions_run_eagerly():
+            # Eagerly, an iteration without an update has fewer metrics than one with.
+            self.max_iterations = 1
         self._overlap = agent.settings.overlap
         self._noise = RandomStream(agent.context.seed, "acting")
         self._stale = tensors.make_variables(
@@ -88,7 +91,8 @@ class Driver(abc.ABC):
 
     def run(self, iterations: int, steps_before: int) -> dict[str, float]:
         """Returns the sums of the metrics. `steps_before` counts one environment's steps."""
-        sums = self._run(iterations, steps_before)
+        with compiling():
+            sums = self._run(iterations, steps_before)
         return dict(zip(self._names, sums.tolist(), strict=True))
 
     def variables(self) -> dict[str, Any]:

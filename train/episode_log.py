@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..data import tensors
+from ..data.errors import UsageError
 from ..data.spaces import field_name, leaves
 from ..data.transition import Transition
 from ..environments.environment import Environment
@@ -49,6 +50,14 @@ def _check_marks(marks: np.ndarray, environment: Environment, steps_before: int)
 def check_finite(unroll: Transition, environment: Environment, steps_before: int) -> None:
     """Raises, naming the first value of the unroll that is not finite."""
     _check_marks(mark_steps(unroll).numpy(), environment, steps_before)
+
+
+def diverged(step: int, what: str) -> UsageError:
+    """The error for a value that is not finite through no fault of the environment."""
+    return UsageError(
+        f"Training diverged by step {step:,}: {what} not finite. "
+        "The checkpoints before that stay. Try a lower --learning_rate."
+    )
 
 
 class EpisodeLog:

@@ -120,7 +120,10 @@ class Player:
         for time, (observation, _, action, step, counted) in enumerate(self.moves(episodes, seed)):
             running[0] += step.reward
             running[1] += 1
-            if not np.isfinite(running[0].sum()):
+            seen = _leaves(step.next_observation)
+            if not all(
+                np.isfinite(own).all() for own in (step.reward, *seen) if own.dtype.kind == "f"
+            ):
                 row = Transition(observation, action, *step[:4])
                 check_finite(
                     tf.nest.map_structure(lambda leaf: leaf[None], row), self.environment, time
@@ -130,15 +133,21 @@ class Player:
                 finished.append(running[:, done])
                 running[:, done] = 0
         scores = summarize_episodes(*np.concatenate(finished, axis=1))
+        self.report_cuts(episodes, warn)
+        return scores | ({"episodes_cut": self.cut} if self.cut else {})
+
+    def report_cuts(self, episodes: int, warn: Callable[[str], None]) -> None:
+        """Says so if the last `moves` cut any of its episodes."""
         if self.cut:
             warn(
-                f"{self.cut} of {episodes} evaluation episodes were cut at the cap of "
-                f"{self._cap:,} steps, since "
-                f"{self.environment.name} has no step limit. "
+                f"{self.cut} of {episodes} episodes were cut at the cap of {self._cap:,} steps, "
+                f"since {self.environment.name} has no step limit. "
                 "Set --max_episode_steps or --eval_max_steps."
             )
-            scores["episodes_cut"] = self.cut
-        return scores
+
+
+def _leaves(nest: Nest) -> list[np.ndarray]:
+    return tf.nest.flatten(nest) if isinstance(nest, dict | tuple) else [nest]
 
 
 def _pack(structure: Nest, leaves: list[np.ndarray]) -> Nest:

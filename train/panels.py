@@ -1,6 +1,7 @@
 """The pictures of a video: the environment's frame, what the agent did, and why."""
 
 import collections
+import itertools
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -93,13 +94,29 @@ def _short(flat: np.ndarray) -> str:
 def _render(env: Any, name: str) -> Image.Image | None:
     try:
         frame = env.render() if env.render_mode == "rgb_array" else None
+        if frame is None:
+            return None
+        frame = np.asarray(frame)
+        if frame.dtype.kind in "fb" and frame.max() <= 1:
+            frame = frame * 255
+        frame = frame[..., 0] if frame.shape[2:] == (1,) else frame
+        return Image.fromarray(frame.astype(np.uint8)).convert("RGB")
     except Exception as error:
         raise failure(f"{name} failed to render", error) from error
-    if frame is None:
-        return None
-    image = Image.fromarray(np.asarray(frame, np.uint8)).convert("RGB")
+
+
+def _scenes(env: Any, name: str, warn: Callable[[str], None]) -> Iterator[Image.Image | None]:
+    """The environment's present picture each time, as large as the first: a video has one size."""
+    image = _render(env, name)
+    if image is None:
+        warn(f"{name} does not render to rgb_array, so the video shows only the panel.")
+        yield from itertools.repeat(None)
+        return
+    size = (max(1, round(image.width * _HEIGHT / image.height)), _HEIGHT)
     resampling = Image.Resampling.NEAREST if image.height < _HEIGHT else Image.Resampling.BILINEAR
-    return image.resize((round(image.width * _HEIGHT / image.height), _HEIGHT), resampling)
+    while True:
+        yield image.resize(size, resampling)
+        image = _render(env, name) or image
 
 
 def film(
@@ -115,17 +132,14 @@ def film(
             "MUJOCO_GL": "egl",
         }.items():
             os.environ.setdefault(name, value)
-    if env.render_mode != "rgb_array":
-        warn(f"{environment.name} does not render to rgb_array, so the video shows only the panel.")
 
     def frames() -> Iterator[np.ndarray]:
         panel = Panel(int(space.start) if isinstance(space, spaces.Discrete) else 0)
-        describe = compiled(player.agent.describe)
+        describe = compiled(player.agent.describe, xla=False)
         episode, step, total, scenes = 1, 0, 0.0, []
+        pictures = _scenes(env, environment.name, warn)
         with environment:
-            for move in player.moves(
-                episodes, seed, lambda: scenes.append(_render(env, environment.name))
-            ):
+            for move in player.moves(episodes, seed, lambda: scenes.append(next(pictures))):
                 reward, step = float(move.step.reward[0]), step + 1
                 total += reward
                 actions = np.concatenate([np.ravel(leaf) for leaf in tf.nest.flatten(move.action)])
@@ -143,5 +157,6 @@ def film(
                 if move.step.terminated[0] or move.step.truncated[0]:
                     episode, step, total = episode + 1, 0, 0.0
                     panel.history.clear()
+        player.report_cuts(episodes, warn)
 
     return frames(), min(env.metadata.get("render_fps") or 10, 50)

@@ -14,6 +14,7 @@ from ..data.transition import Nest, Transition
 from ..environments.environment import Environment, Step
 from ..environments.graph import GraphEnvironment
 from .config import Config
+from .console import note
 from .episode_log import check_finite
 from .evaluation import Player
 from .world import UserWorld, World
@@ -79,3 +80,4 @@ def record(
             algorithm_name=config.run.agent,
             description=f"A Lockstep policy on {environment.name}.",
         )
+    player.report_cuts(episodes, lambda line: note(f"Warning: {line}"))

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import itertools
+import numbers
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 from ..agents.agent import Agent
 from ..data import tensors
 from ..data.errors import UsageError
+from ..data.randomness import seeded_globals
 from ..environments.episodes import confidence_interval
 from . import assembly, patterns, saved_model
 from .actors import PureFunction, specs_of
@@ -27,6 +29,15 @@ from .world import TaskWorld, UserWorld, World, make_world
 
 PathLike = str | os.PathLike
 _EVALUATION_SEED, _RECORDING_SEED = 1_000_003, 2_000_003
+
+
+def _check_play(episodes: int | None, seed: int = 0) -> None:
+    for name, value, least in (
+        ("episodes", 1 if episodes is None else episodes, 1),
+        ("seed", seed, 0),
+    ):
+        if not isinstance(value, numbers.Integral) or value < least:
+            raise UsageError(f"{name}={value!r} must be a whole number of at least {least}.")
 
 
 class Run:
@@ -69,9 +80,10 @@ class Run:
         """The agent with the checkpoint's weights, for acting only."""
         builder = assembly.find_builder(self.config, self.folder)
         *preferred, last_resort = Checkpoints(self.folder.checkpoints).candidates(self._which)
-        agent, _ = assembly.make_agent(
-            self.config, self.folder.read_spaces(), builder, training=False
-        )
+        with seeded_globals(self.config.run.seed):
+            agent, _ = assembly.make_agent(
+                self.config, self.folder.read_spaces(), builder, training=False
+            )
         for checkpoint in preferred:
             try:
                 self._load(agent, checkpoint)
@@ -81,12 +93,14 @@ class Run:
         self._load(agent, last_resort)
         return agent
 
-    def world(self, **settings: Any) -> contextlib.closing[World]:
+    @contextlib.contextmanager
+    def world(self, **settings: Any) -> Iterator[World]:
         """The run's environment or task, for a `with` block."""
         config = resolve(self._given | settings, saved=self.folder.read_config())
-        return contextlib.closing(
-            make_world(config, self.folder, note, lambda line: note(f"Warning: {line}"))
-        )
+        with seeded_globals(config.run.seed):
+            world = make_world(config, self.folder, note, lambda line: note(f"Warning: {line}"))
+            with contextlib.closing(world):
+                yield world
 
     def _check_split(self, split: str | None) -> None:
         if split and self.config.task is None:
@@ -103,6 +117,7 @@ class Run:
     ) -> dict[str, Any]:
         """Plays episodes that training did not see. `render` shows them live, one after another."""
         self._check_split(split)
+        _check_play(episodes, seed)
         seed += _EVALUATION_SEED
         with self.world() as world:
             if not render:
@@ -144,6 +159,7 @@ class Run:
         from .video import check_name, write_video
 
         self._check_split(split)
+        _check_play(episodes, seed)
         path = Path(output).expanduser()
         with self.world() as world:
             if isinstance(world, TaskWorld) and path.suffix.lower() == ".png":
@@ -163,6 +179,7 @@ class Run:
         self, output: PathLike, episodes: int = 100, *, stochastic: bool = False, seed: int = 0
     ) -> Path:
         """Writes episodes as a Minari dataset, in a new folder."""
+        _check_play(episodes, seed)
         path = Path(output).expanduser()
         with self.world() as world:
             seed += _RECORDING_SEED
@@ -175,6 +192,7 @@ class Run:
         """An evaluation, with its `latency` and `interval`, for each pair of them."""
         if self.config.task is not None:
             raise UsageError(f"Latency does not apply to {self.config.run.env}.")
+        _check_play(episodes)
         results, player = [], None
         for interval, latency in itertools.product(intervals, latencies):
             with self.world(latency=latency, interval=interval) as world:

@@ -42,7 +42,7 @@ def _name(
             r"\W", "_", "_".join(map(str, path if keyed else (root, *path))), flags=re.ASCII
         )
         name = name if name[:1].isalpha() else f"{root}_{name}"
-        while name.lower() in map(str.lower, taken) or keyword.iskeyword(name):
+        while name.lower() in map(str.lower, taken) or keyword.iskeyword(name) or name == "self":
             name += "_"
         taken[name] = [root, *path]
         names.append(name)

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from ..data.errors import UsageError
 from ..data.loops import compiled
+from ..data.randomness import seeded_globals
 from ..networks.naming import named_variables
 from . import assembly, patterns, startup, trunks
 from .checkpoints import Checkpoints
@@ -78,6 +79,7 @@ class Session:
         if launch.debug and not tf.config.functions_run_eagerly():
             tf.config.run_functions_eagerly(True)
             resources.callback(tf.config.run_functions_eagerly, False)
+        resources.enter_context(seeded_globals(config.run.seed))
         self._build(config, given, resources, resuming=saved is not None)
         self._start(resuming=saved is not None)
 

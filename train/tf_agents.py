@@ -59,10 +59,14 @@ def array_specs(space: spaces.Space) -> Nest:
 
     def spec(leaf: Any) -> Any:
         dtype = array_dtype(leaf)
-        if isinstance(leaf, spaces.MultiBinary) or dtype.kind == "b":
+        if dtype.kind == "b":
             return library.specs.ArraySpec(leaf.shape, dtype)
+        if isinstance(leaf, spaces.MultiBinary):
+            return library.specs.BoundedArraySpec(leaf.shape, dtype, 0, 1)
         if isinstance(leaf, spaces.Box):
-            return library.specs.BoundedArraySpec(leaf.shape, dtype, leaf.low, leaf.high)
+            with np.errstate(over="ignore"):
+                low, high = (side.astype(dtype) for side in (leaf.low, leaf.high))
+            return library.specs.BoundedArraySpec(leaf.shape, dtype, low, high)
         count = leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
         return library.specs.BoundedArraySpec(leaf.shape, dtype, leaf.start, leaf.start + count - 1)
 

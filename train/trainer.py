@@ -13,6 +13,7 @@ import tensorflow as tf
 from ..data.errors import UsageError
 from . import startup
 from .console import format_scores, note
+from .episode_log import diverged
 from .interrupts import Interrupts
 from .logs import Logs
 from .measures import episode_statistics, weights_and_gradients
@@ -77,7 +78,7 @@ class Trainer:
         self._interrupts = Interrupts()
         self._sums: collections.Counter = collections.Counter()
         self._pace, self._stopping, self._recent_return = 1, False, None
-        self._started = time.perf_counter()
+        self._started, self._has_learned = time.perf_counter(), self.step > 0
 
     @property
     def step(self) -> int:
@@ -123,10 +124,8 @@ class Trainer:
             )
             session.step += iterations * self._stride
             if broken := [name for name, value in sums.items() if not math.isfinite(value)]:
-                raise UsageError(
-                    f"Training diverged by step {session.step:,}: {broken[0]} is not finite. "
-                    "The checkpoints before that stay. Try a lower --learning_rate."
-                )
+                raise diverged(session.step, f"{broken[0]} is")
+            self._has_learned |= sums["updates"] > 0
             self._sums.update(sums)
             session.console.progress(session.step, self.config.agent.steps, self._recent_return)
 
@@ -163,10 +162,7 @@ class Trainer:
     def _write_histograms(self) -> None:
         arrays = weights_and_gradients(self.agent)
         if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise UsageError(
-                f"Training diverged by step {self.step:,}: weights are not finite. "
-                "Try a lower --learning_rate."
-            )
+            raise diverged(self.step, "weights are")
         self._logs.histograms(self.step, arrays)
 
     def _film(self) -> None:
@@ -246,6 +242,16 @@ class Trainer:
                 "Give a larger --steps to go on."
             )
         else:
+            if not self._has_learned and self._is_chief:
+                waits = hasattr(self.config.agent, "warmup_steps")
+                session.console.warn(
+                    "The agent made no update, so its weights are random. Give a larger --steps, "
+                    + (
+                        "or fewer --warmup_steps."
+                        if waits
+                        else "or end episodes with --max_episode_steps."
+                    )
+                )
             best = saver.best_score * session.score_sign
             result = (
                 f" Best {session.score}: {best:.5g}, at step {saver.best_step:,}."

@@ -43,7 +43,7 @@ def load(setting: str, value: Any) -> Any:
         sys.path.insert(0, str(Path.cwd()))
     try:
         module = importlib.import_module(module_name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise failure(f"Could not import {module_name} for {setting}={value}", error) from error
     try:
         return functools.reduce(getattr, name.split("."), module)

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import NormalizeObservation
 
 from ..agents.agent import Agent
 from ..data.demonstrations import Demonstrations
 from ..data.errors import UsageError
 from ..environments.environment import Environment
+from ..environments.masks import has_mask
 from ..environments.task import Task
 from . import assembly
 from .config import Config
@@ -86,12 +88,28 @@ class World(abc.ABC):
     def close(self) -> None: ...
 
 
+def _trained_without_mask(folder: RunFolder) -> bool:
+    return any(folder.checkpoints.glob("[!.]*")) and not has_mask(folder.read_spaces().observation)
+
+
 class UserWorld(World):
     """Any environment that is not one of our tasks."""
 
-    def __init__(self, config: Config, warn: Say, *, timeout: bool = True) -> None:
-        self._config, self._warn, self._timeout = config, warn, timeout
-        self.source = source = assembly.make_source(config, timeout=timeout)
+    def __init__(
+        self, config: Config, folder: RunFolder, warn: Say, *, timeout: bool = True
+    ) -> None:
+        source = assembly.make_source(config, timeout=timeout)
+        if source.recipe.mask_source in ("info", "method") and _trained_without_mask(folder):
+            warn(f"The run was trained without the action mask of {source.name}, and ignores it.")
+            run = dataclasses.replace(config.run, action_masks=False)
+            config = dataclasses.replace(config, run=run)
+            source = assembly.make_source(config, timeout=timeout)
+        if source.has_wrapper(NormalizeObservation):
+            warn(
+                "Leave out NormalizeObservation: its statistics are not saved, evaluated with or "
+                "exported. The agent normalises observations itself."
+            )
+        self._config, self._warn, self._timeout, self.source = config, warn, timeout, source
         self.fixed_size, self.shared = source.fixed_size, source.shared
         self._players: dict[tuple, Player] = {}
         self._warned = False
@@ -215,4 +233,4 @@ def make_world(
 ) -> World:
     """The run's world. Without `timeout`, an environment may take any time, as under a debugger."""
     task = make_task(config, folder, say)
-    return TaskWorld(config, task) if task else UserWorld(config, warn, timeout=timeout)
+    return TaskWorld(config, task) if task else UserWorld(config, folder, warn, timeout=timeout)

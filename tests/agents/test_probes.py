@@ -240,3 +240,46 @@ def test_a_target_network_copies_running_statistics(trainer):
     )
     assert np.abs(online).max() > 0
     np.testing.assert_array_equal(target, online)
+
+
+def test_sacs_critics_keep_running_statistics_and_take_any_builder(trainer):
+    def network(space, hidden_sizes):
+        layers = keras.layers
+        return keras.Sequential([layers.Dense(hidden_sizes[0]), layers.BatchNormalization()])
+
+    sac = trainer(
+        agent="sac", env="Pendulum-v1", network=network, steps=64, warmup_steps=99, debug=True
+    )
+    sac.train()
+    means = [own for name, own in probes.weights(sac.agent).items() if "moving_mean" in name]
+    assert len(means) == 3
+    assert all(own.any() for own in means)
+
+
+def test_a_builder_that_gives_one_model_again_still_has_a_target_network(trainer):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(4)])
+    assert (
+        "target/0/kernel"
+        in trainer(agent="dqn", network=lambda: model, debug=True).agent.variables()
+    )
+
+
+def test_mixed_precision_trains(fit):
+    keras.mixed_precision.set_global_policy("mixed_bfloat16")
+    try:
+        fit(agent="a2c", recurrent_size=2, unroll_length=2, steps=8, debug=True)
+    finally:
+        keras.mixed_precision.set_global_policy("float32")
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (lambda rows: rows if rows[0, 0] > 0 else -rows, "Python control flow"),
+        (lambda rows: rows + tf.strings.to_number(tf.as_string(rows)), "XLA cannot compile"),
+    ],
+)
+def test_a_layer_that_cannot_be_compiled_is_explained(fit, layer, message):
+    with pytest.raises(UsageError, match=message) as caught:
+        fit(agent="a2c", network=lambda: keras.layers.Lambda(layer, output_shape=(4,)))
+    assert "site-packages" not in str(caught.value)

@@ -1,3 +1,4 @@
+import importlib.util
 import json
 
 import keras
@@ -6,6 +7,7 @@ import probes
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
+from gymnasium import spaces
 
 from lockstep.data import UsageError
 from lockstep.train import Run, trunks
@@ -85,3 +87,35 @@ def test_a_saved_network_that_names_code_is_not_rebuilt(layer):
     assert trunks.saved_builder([config])().output_shape == (None, 2)
     config["config"]["layers"].append(layer)
     assert trunks.saved_builder([config]) is None
+
+
+def test_stacked_bytes_and_awkward_spaces_export(fit, tmp_path):
+    most = np.finfo(float).max
+    seen = spaces.Dict(
+        {"self": spaces.Box(0, 255, (2,), np.uint8), "far": spaces.Box(0, most, (), np.float64)}
+    )
+
+    class Still(probes.Bandit):
+        def reset(self, **_):
+            return {"self": np.uint8([1, 2]), "far": 0.0}, {}
+
+        def step(self, action):
+            return self.reset()[0], 0, True, False, {}
+
+    given = {"agent": "a2c", "frame_stack": 2, "unroll_length": 1, "steps": 4, "debug": True}
+    run = fit(env=lambda: Still(seen, spaces.MultiBinary(2)), **given)
+    lite = Interpreter(str(run.export(tmp_path / "a.tflite"))).get_signature_runner(
+        "serving_default"
+    )
+    outputs = lite(
+        self_=np.uint8([[200, 7]]),
+        far=np.float32([1]),
+        state_frames_self=np.zeros((1, 1, 2), np.uint8),
+        state_frames_far=np.zeros((1, 1), np.float32),
+        state_started=np.float32([0]),
+    )
+    assert outputs["state_frames_self"].tolist() == [[[200, 7]]]
+    if importlib.util.find_spec("tf_agents"):
+        from lockstep.train.tf_agents import Policy
+
+        assert Policy(run.agent).action_spec.maximum == 1

@@ -2,12 +2,13 @@ import functools
 import importlib.util
 import threading
 
+import gymnasium
 import numpy as np
 import probes
 import pytest
 
 from lockstep.data import UsageError
-from lockstep.train import collectors, driver_choice, drivers
+from lockstep.train import Run, collectors, driver_choice, drivers, panels
 from lockstep.train.checkpoints import Checkpoints
 from lockstep.train.episode_log import EpisodeLog
 from lockstep.train.metric_rows import read_rows
@@ -134,8 +135,6 @@ def test_a_nan_stops_the_run_and_spares_the_last_good_checkpoint(fit, tmp_path, 
 
 
 def test_evaluation_plays_exactly_its_episodes_with_no_bias_and_stops_at_a_cap(fit, capsys):
-    from lockstep.train import Run
-
     run = fit(env=lambda: probes.Counter(10, 7.0), agent="a2c", reward_clip=1)
     assert {row.get("train/return_mean") for row in read_rows(run.folder.metrics)} == {70}
     scores = Run(run.folder.path, env=probes.ShortOrLong).evaluate(401)
@@ -187,3 +186,63 @@ def test_edits_to_hyper_txt_apply_are_logged_and_survive_a_resume(fit, tmp_path,
     ]
     assert not np.array_equal(kernels[64], kernels[128])
     np.testing.assert_array_equal(kernels[128], kernels[320])
+
+
+TINY = {"agent": "a2c", "num_envs": 2, "unroll_length": 2, "steps": 4, "debug": True}
+
+
+def test_the_callers_global_generator_goes_on_as_if_nothing_had_run(fit):
+    np.random.seed(5)
+    fit(**TINY).evaluate(1)
+    assert np.random.rand() == np.random.RandomState(5).rand()
+
+
+def test_eager_iterations_with_and_without_an_update_add_up(trainer):
+    own = trainer(**TINY | {"agent": "dqn", "steps": 16, "warmup_steps": 8, "log_every": 16})
+    own._pace = 4
+    assert read_rows(own.train().folder.metrics)[-1]["agent/loss"] > 0
+
+
+def test_what_a_run_cannot_do_is_said(fit, tmp_path, capsys):
+    def env():
+        return gymnasium.wrappers.NormalizeObservation(probes.Counter(length=0))
+
+    run = fit(**TINY | {"agent": "reinforce", "env": env, "eval_max_steps": 3})
+    run.record(tmp_path / "recorded", 2)
+    warnings = capsys.readouterr().err
+    for part in ("Leave out NormalizeObservation", "made no update", "2 of 2 episodes were cut"):
+        assert part in warnings
+    with pytest.raises(UsageError, match="episodes=0 must be"):
+        run.record(tmp_path / "none", 0)
+    faulty = functools.partial(probes.Faulty, fault="observation", at=2)
+    with pytest.raises(UsageError, match=r"Environment 1 .* infinite observation at its step 2"):
+        Run(run.folder.path, env=faulty).evaluate(2)
+
+
+def test_an_action_that_diverged_is_not_blamed_on_the_environment(trainer):
+    own = trainer(**TINY, env=lambda: probes.Bandit(probes.TORQUE, probes.TORQUE))
+    own.agent.variables()["policy/head/bias"].assign([np.nan])
+    with pytest.raises(UsageError, match=r"diverged .* an action is not finite"):
+        own.train()
+
+
+def test_a_run_trained_without_a_mask_goes_on_without_it(fit, capsys):
+    def masked():
+        env = probes.Counter()
+        env.action_masks = lambda: [1, 1]
+        return env
+
+    path = fit(**TINY, env=probes.Counter).folder.path
+    assert Run(path, env=masked).evaluate(1)["length_mean"] == 3
+    assert "trained without the action mask" in capsys.readouterr().err
+
+
+def test_pictures_of_any_size_and_type_become_frames_of_one():
+    env, pictures = (
+        probes.Counter(),
+        iter([np.ones((4, 4, 1)), None, np.zeros((2, 9, 3), np.uint8)]),
+    )
+    env.render_mode, env.render = "rgb_array", lambda: next(pictures)
+    scenes = panels._scenes(env, "Probe", print)
+    frames = np.stack([next(scenes) for _ in range(3)])
+    assert frames.mean((1, 2, 3)).tolist() == [255, 255, 0]
