@@ -27,7 +27,9 @@ class RewardScaler:
 
     def scale(self) -> tf.Tensor:
         """What a learned value must be multiplied by to be in the environment's units."""
-        return self._normalizer.root_mean_square() if self._normalizer else tf.constant(1.0)
+        if not self._normalizer:
+            return tf.constant(1.0)
+        return tf.maximum(self._normalizer.root_mean_square(), self._settings.reward_scale_floor)
 
     def __call__(self, reward: tf.Tensor) -> tf.Tensor:
         reward, limit = reward / self.scale(), self._settings.reward_clip

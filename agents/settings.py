@@ -53,6 +53,13 @@ class AgentSettings(Settings):
     scale_rewards: bool = setting(
         False, "Divide rewards by the running size of discounted returns.", fixed=True
     )
+    reward_scale_floor: float = setting(
+        0.0,
+        "The least that scale_rewards divides by. With 1, rare rewards are not blown up.",
+        low=0,
+        fixed=True,
+        earlier=0.0,
+    )
     reward_clip: float = setting(0.0, "Limit on a reward, after scaling; 0 for none.", low=0)
     optimizer: str = setting(
         "adam", "The update rule.", choices=("adam", "amsgrad", "rmsprop"), fixed=True
@@ -241,9 +248,11 @@ class DqnSettings(ReplaySettings):
     unroll_length: int = 16
     hidden_sizes: tuple[int, ...] = (128, 128)
     optimizer: str = "amsgrad"
+    scale_rewards: bool = True
+    reward_scale_floor: float = 1.0
     n_step: int = 3
     double_q: bool = setting(True, "Choose the next action with the online network.")
-    dueling: bool = setting(False, "Split Q into a value and advantages.", fixed=True)
+    dueling: bool = setting(True, "Split Q into a value and advantages.", fixed=True)
     target_update_interval: int = setting(
         500, "Environment steps between copies to the target network.", low=1
     )

@@ -72,6 +72,7 @@ def cases(shapes):
         "hidden_sizes": [64, 64],
         "batch_size": 64,
         "update_interval": 4,
+        "dueling": False,
     }
     yield "dqn", "64-64, batch 64", dqn | replay | {"steps": 10**6}, both
     sac = {

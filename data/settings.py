@@ -30,6 +30,7 @@ class Rules(NamedTuple):
     built_in: Collection[str] = ()
     replaceable: bool = False
     zero_with: str | None = None
+    earlier: Any = None
 
 
 def setting(default: Any, help: str, **rules: Any) -> Any:
@@ -45,6 +46,7 @@ def setting(default: Any, help: str, **rules: Any) -> Any:
             A `path` is saved as an absolute one, unless it is one of the `built_in` names. Commands
             that open a run take code, paths and `replaceable` settings in place of the saved ones.
             A setting that is not given is 0 when the one that `zero_with` names is.
+            `earlier` is its value in runs saved before it existed, if that is not the default.
     """
     metadata = {"rules": Rules(help, **rules)}
     if isinstance(default, dict):

@@ -131,7 +131,9 @@ def resolve(
         if name in chosen and own.rules.path and chosen[name] not in own.rules.built_in
     }
     applied = [name for name in named if name != "none"]
-    values = dict(saved["settings"]) if saved else {}
+    earlier = {name: own.rules.earlier for name, own in declarations.items()}
+    earlier = {name: value for name, value in earlier.items() if value is not None}
+    values = earlier | saved["settings"] if saved else {}
     for name in applied:
         values |= preset_settings(name)
     values |= {name: 0 for name, own in declarations.items() if own.rules.zero_with in chosen}

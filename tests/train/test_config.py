@@ -92,3 +92,11 @@ def test_no_two_parts_of_a_run_share_a_settings_name():
         kinds = (RunSettings, LaunchSettings, agent.settings, task.settings)
         counts = collections.Counter(name for kind in kinds for name in kind.declarations())
         assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_a_run_saved_before_a_setting_existed_keeps_its_behaviour():
+    new = resolve(CARTPOLE | {"agent": "dqn"})
+    saved = {"settings": new.values(), "presets": []}
+    assert resolve({}, saved=saved).agent.reward_scale_floor == 1
+    del saved["settings"]["reward_scale_floor"]
+    assert resolve({}, saved=saved).agent.reward_scale_floor == 0
