@@ -1,8 +1,10 @@
 """Opening `.npy`, `.npz` and HDF5 files without running code or reading other files."""
 
 import contextlib
+import lzma
 import math
 import shutil
+import tarfile
 import tempfile
 import tokenize
 import zipfile
@@ -16,8 +18,11 @@ import numpy as np
 
 from .errors import UsageError
 
-_DAMAGE = (OSError, ValueError, OverflowError, EOFError, KeyError, RuntimeError)
-_DAMAGE += (tokenize.TokenError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (OSError, ValueError, TypeError, OverflowError, EOFError, KeyError, RuntimeError)
+_DAMAGE += (SyntaxError, tokenize.TokenError)
+_DAMAGE += (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+# gzip packs at most 1,032 bytes into one.
+_MAX_PACKING, _SMALL_BYTES = 2000, 2**24
 
 
 @contextlib.contextmanager
@@ -27,8 +32,11 @@ def reading(what: object) -> Iterator[None]:
         yield
     except UsageError:
         raise
+    except MemoryError:
+        raise UsageError(f"Cannot read {what}: it asks for more memory than is free.") from None
     except _DAMAGE as error:
-        raise UsageError(f"Cannot read {what}: {error}") from None
+        reason = str(error).partition("\n")[0].rstrip(":.") or "it is damaged or cut short"
+        raise UsageError(f"Cannot read {what}: {reason:.300}.") from None
 
 
 def map_npy(path: Path) -> np.ndarray:
@@ -58,7 +66,8 @@ def load_array(where: object, array: Any, most: int, dtype: Any = None) -> np.nd
         raise UsageError(
             f"{where} has shape {array.shape}. It must be an array of 1 to {most:,} numbers."
         )
-    return np.array(array, dtype)
+    with np.errstate(over="ignore"):  # What overflows becomes infinite, which callers refuse.
+        return np.array(array, dtype)
 
 
 def stored(group: h5py.Group, name: str) -> Any:
@@ -73,8 +82,20 @@ def stored(group: h5py.Group, name: str) -> Any:
         ):
             return None
         node = node[part]
-    if isinstance(node, h5py.Dataset) and (node.external or node.is_virtual):
-        raise UsageError(
-            f"{group.file.filename} keeps {name} in other files. It must be stored in the file."
-        )
+    if isinstance(node, h5py.Dataset):
+        _check_storage(node, name)
     return node
+
+
+def _check_storage(dataset: h5py.Dataset, name: str) -> None:
+    if dataset.external or dataset.is_virtual:
+        raise UsageError(
+            f"{dataset.file.filename} keeps {name} in other files. It must be stored in the file."
+        )
+    # What was never written reads as zeros, so a tiny file can declare any size.
+    count, held = math.prod(dataset.shape or ()), dataset.id.get_storage_size()
+    if count * dataset.dtype.itemsize > max(_MAX_PACKING * held, _SMALL_BYTES):
+        raise UsageError(
+            f"{dataset.file.filename} declares {count:,} numbers in {name}, but holds only "
+            f"{held:,} bytes of them. Was it written to the end?"
+        )

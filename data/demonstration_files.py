@@ -14,13 +14,13 @@ from gymnasium import spaces
 
 from . import minari
 from .arrays import map_member, reading, stored
-from .demonstrations import MAX_EPISODE_NUMBERS, MAX_EPISODES, LazyEpisodes, fit_field
+from .demonstrations import FLAG, MAX_EPISODE_NUMBERS, MAX_EPISODES, LazyEpisodes, fit_field
 from .errors import UsageError
 from .spaces import map_space
 from .transition import Nest, Transition
 
 MAX_STEPS = 10**9
-_NUMBER, _FLAG = spaces.Box(-np.inf, np.inf, ()), spaces.Discrete(2)
+_NUMBER = spaces.Box(-np.inf, np.inf, ())
 _FORMATS = "a Minari dataset, a Stable Baselines or imitation .npz, or a D4RL HDF5 file"
 
 Find = Callable[[str, tuple], Any]
@@ -99,6 +99,17 @@ def _flags(path: Path, find: Find, field: str, rows: int | None = None) -> np.nd
     return fit_field(str(path), field, flag, whole, rows or _rows(path, find, field))[:, 0] > 0
 
 
+def _check_count(path: Path, count: int) -> None:
+    if not 0 < count <= MAX_EPISODES:
+        raise UsageError(f"{path} has {count:,} episodes. It needs 1 to {MAX_EPISODES:,}.")
+
+
+def _ends(path: Path, is_last: np.ndarray) -> np.ndarray:
+    """The row after each episode, given which steps end one. The final step is left out."""
+    _check_count(path, int(np.count_nonzero(is_last)) + 1)
+    return np.append(np.flatnonzero(is_last) + 1, len(is_last) + 1)
+
+
 def _flat_episodes(
     path: Path,
     wanted: Wanted,
@@ -124,14 +135,15 @@ def _flat_episodes(
                 )
             return array[start + shift * index : stop]
 
-        return build(_Episode(f"{path}, episode {index}", wanted, rows, end - start), index)
+        with reading(where := f"{path}, episode {index}"):
+            return build(_Episode(where, wanted, rows, end - start), index)
 
+    _check_count(path, len(ends))
     return LazyEpisodes(len(ends), load)
 
 
 def _stable_baselines(path: Path, wanted: Wanted, find: Find) -> LazyEpisodes:
-    starts = _flags(path, find, "episode_starts")
-    ends = np.append(np.flatnonzero(starts[1:]) + 1, len(starts))
+    ends = _ends(path, _flags(path, find, "episode_starts")[1:])
     listed = len(ends)
     if find("episode_returns", ()) is not None:
         listed = _rows(path, find, "episode_returns")
@@ -150,6 +162,7 @@ def _stable_baselines(path: Path, wanted: Wanted, find: Find) -> LazyEpisodes:
 
 def _imitation(path: Path, wanted: Wanted, find: Find) -> LazyEpisodes:
     steps, count = _rows(path, find, "acts"), _rows(path, find, "indices")
+    _check_count(path, count + 1)
     terminal, ends = _flags(path, find, "terminal", count + 1), np.array([steps])
     if count:
         whole = functools.partial(find, "indices")
@@ -168,7 +181,7 @@ def _d4rl(path: Path, wanted: Wanted, find: Find) -> LazyEpisodes:
     terminals = _flags(path, find, "terminals")
     timed = find("timeouts", ()) is not None
     over = terminals | _flags(path, find, "timeouts", len(terminals)) if timed else terminals
-    ends = np.append(np.flatnonzero(over[:-1]) + 1, len(over))
+    ends = _ends(path, over[:-1])
     if not timed and (limit := wanted.max_episode_steps):
         spans = zip([0, *ends], ends, strict=False)
         ends = np.concatenate([[*range(start + limit, end, limit), end] for start, end in spans])
@@ -186,12 +199,17 @@ def _d4rl(path: Path, wanted: Wanted, find: Find) -> LazyEpisodes:
 
 def _minari(path: Path, wanted: Wanted, file: h5py.File) -> LazyEpisodes:
     def load(index: int) -> Transition:
-        where, group = f"{path}, episode {index}", stored(file, f"episode_{index}")
+        with reading(where := f"{path}, episode {index}"):
+            return read(where, index)
+
+    def read(where: str, index: int) -> Transition:
+        group = stored(file, f"episode_{index}")
         if not isinstance(group, h5py.Group):
             raise UsageError(
                 f"{where} is missing: there is no episode_{index}. Is the file cut short?"
             )
 
+        @functools.cache
         def find(field: str, keys: tuple) -> Any:
             array = stored(group, minari.key(field, keys))
             return (
@@ -199,12 +217,14 @@ def _minari(path: Path, wanted: Wanted, file: h5py.File) -> LazyEpisodes:
             )
 
         episode = _Episode(where, wanted, find, _rows(Path(where), find, "terminations"))
-        terminated = episode.read("terminations", _FLAG)[-1]
+        terminated = episode.read("terminations", FLAG)[-1]
         fields = _Fields("observations", "actions", "rewards")
         return episode.transitions(fields, terminated, has_final=True)
 
     found = sum(name.startswith("episode_") for name in file)
-    return LazyEpisodes(max(found, minari.listed_episodes(path)), load)
+    count = max(found, minari.listed_episodes(path))
+    _check_count(path, count)
+    return LazyEpisodes(count, load)
 
 
 def _open_npz(path: Path, wanted: Wanted, files: contextlib.ExitStack) -> LazyEpisodes:
@@ -228,7 +248,9 @@ def _open_npz(path: Path, wanted: Wanted, files: contextlib.ExitStack) -> LazyEp
 def _open_hdf5(path: Path, wanted: Wanted, files: contextlib.ExitStack) -> LazyEpisodes:
     file = files.enter_context(h5py.File(path, "r"))
     if {"observations", "terminals"} & set(file):
-        return _d4rl(path, wanted, lambda field, keys: stored(file, minari.key(field, keys)))
+        # A dataset that stays open keeps its unpacked chunks for the next episode.
+        find = functools.cache(lambda field, keys: stored(file, minari.key(field, keys)))
+        return _d4rl(path, wanted, find)
     if len(file) and not any(name.startswith("episode_") for name in file):
         raise UsageError(f"{path} holds {', '.join(file):.200}, so it is not {_FORMATS}.")
     return _minari(path, wanted, file)
@@ -242,13 +264,7 @@ def open_episodes(path: Path, wanted: Wanted, files: contextlib.ExitStack) -> Se
         raise UsageError(f"There are no demonstrations at {path}: no such file.")
     with reading(path):
         if h5py.is_hdf5(path):
-            episodes = _open_hdf5(path, wanted, files)
-        elif zipfile.is_zipfile(path):
-            episodes = _open_npz(path, wanted, files)
-        else:
-            raise UsageError(f"{path} is empty or cut short, or is not {_FORMATS}.")
-    if not 0 < len(episodes) <= MAX_EPISODES:
-        raise UsageError(
-            f"{path} has {len(episodes) or 'no':} episodes. It needs 1 to {MAX_EPISODES:,}."
-        )
-    return episodes
+            return _open_hdf5(path, wanted, files)
+        if zipfile.is_zipfile(path):
+            return _open_npz(path, wanted, files)
+    raise UsageError(f"{path} is empty or cut short, or is not {_FORMATS}.")

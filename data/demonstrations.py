@@ -1,8 +1,11 @@
 """Recorded episodes, split for training and validation, and checked against an environment."""
 
+import contextlib
 import dataclasses
+import functools
 import math
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,7 @@ MAX_EPISODES = 1_000_000
 MAX_EPISODE_NUMBERS = 2**30
 """In one field of one episode, which is read whole."""
 
+FLAG = spaces.Discrete(2)
 _ACTION_SLACK = 0.01
 
 
@@ -31,6 +35,10 @@ class LazyEpisodes(Sequence[Transition]):
 
     def __getitem__(self, index: Any) -> Any:
         return self._load(self._indices[index])
+
+    def __iter__(self) -> Iterator[Transition]:
+        # The inherited one would take an IndexError in `load` for the last episode.
+        return map(self._load, self._indices)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,3 +142,32 @@ def fit_field(
         for path, leaf in leaves(space)
     )
     return map_space(lambda _: next(fitted), space)
+
+
+def fit_episode(
+    where: str,
+    episode: Transition,
+    observation_space: spaces.Space,
+    action_space: spaces.Space,
+    *,
+    with_next: bool,
+) -> Transition:
+    """An episode that code made, checked and converted as one from a file is."""
+    if not isinstance(episode, Transition) or np.ndim(episode.reward) != 1:
+        raise UsageError(f"{where} must be a Transition, with a reward for each step.")
+
+    def fit(field: str, space: spaces.Space) -> Nest:
+        def find(path: tuple) -> Any:
+            with contextlib.suppress(LookupError, TypeError, ValueError):
+                return np.asarray(functools.reduce(operator.getitem, path, getattr(episode, field)))
+
+        rows = len(episode.reward)
+        return fit_field(where, field, space, find, rows, is_action=field == "action")
+
+    wanted = {"observation": observation_space, "action": action_space}
+    wanted |= {"next_observation": observation_space} if with_next else {}
+    flags = ["terminated", "extras"] if len(episode.extras) else ["terminated"]
+    return episode._replace(
+        **{field: fit(field, space) for field, space in wanted.items()},
+        **{field: fit(field, FLAG) > 0 for field in flags},
+    )

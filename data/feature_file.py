@@ -4,15 +4,18 @@ images/names [N] strings        images/features [N, height, width, channels]
 sentences/names [M] strings     sentences/features [M, width]
 """
 
+import collections
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import h5py
 import numpy as np
 
-from .arrays import stored
+from .arrays import reading, stored
 from .errors import UsageError
+from .text import plain
 
 MAX_ROWS = 5_000_000
 MAX_ROW_VALUES = 2**24
@@ -48,16 +51,26 @@ class FeatureTable:
                     f"{path}: {group}/features is {features.shape}. The limits are {MAX_ROWS:,} "
                     f"rows of 1 to {MAX_ROW_VALUES:,} values."
                 )
+            if group == "images" and self.shape[0] >= 4 * self.shape[1] == 4 * self.shape[2]:
+                raise UsageError(
+                    f"{path}: images/features is {features.shape}, with the channels first. "
+                    "Save it as [N, height, width, channels]."
+                )
             listed = names.asstr("utf-8", "replace")[:]
-        self._rows = {self._plain(name): row for row, name in enumerate(listed)}
+        self._rows = collections.defaultdict(list)
+        for row, name in enumerate(listed):
+            self._rows[self._plain(name)].append(row)
         self.version = f"{path.stat().st_size} {path.stat().st_mtime_ns}"
 
     def _plain(self, name: str) -> str:
         if self._group == "images":
             return str(PurePosixPath(name.replace("\\", "/")))
-        return " ".join(name.lower().split())
+        return plain(name)
 
-    def _row(self, name: str) -> int:
+    def __contains__(self, name: str) -> bool:
+        return self._plain(name) in self._rows
+
+    def _find(self, name: str) -> list[int]:
         endings = [self._plain(name)]
         if self._group == "images":
             parts = PurePosixPath(endings[0]).parts
@@ -67,15 +80,26 @@ class FeatureTable:
                 return self._rows[ending]
         raise UsageError(f"{self._path} has no row for {name!r} in {self._group}/names.")
 
+    def _read_one(self, features: h5py.Dataset, name: str) -> np.ndarray:
+        rows = self._find(name)
+        with np.errstate(over="ignore"):
+            values = features[rows[-1]].astype(np.float32)
+        if not np.isfinite(values).all():
+            raise UsageError(f"{self._path}: the features of {name!r} hold NaN or infinity.")
+        # Sentences repeat, but two photos of one name are two splits' different photos.
+        for row in rows[:-1] if self._group == "images" else ():
+            if not np.allclose(features[row], values, atol=0.01 * np.abs(values).max()):
+                raise UsageError(
+                    f"{self._path}: rows {row} and {rows[-1]} differ, and both fit {name!r}. "
+                    "Put the photos' folders in images/names."
+                )
+        return values
+
     def read(self, names: Sequence[str]) -> np.ndarray:
         """The float32 rows for these sentences, or for the images whose paths end in a name."""
         with _open(self._path) as file:
             features = file[f"{self._group}/features"]
-            rows = np.stack([features[self._row(name)] for name in names]).astype(np.float32)
-        for name, row in zip(names, rows, strict=True):
-            if not np.isfinite(row).all():
-                raise UsageError(f"{self._path}: the features of {name!r} hold NaN or infinity.")
-        return rows
+            return np.stack([self._read_one(features, name) for name in names])
 
 
 def read_feature_file(path: Path) -> dict[str, FeatureTable]:
@@ -87,11 +111,12 @@ def read_feature_file(path: Path) -> dict[str, FeatureTable]:
     return {group: FeatureTable(path, group) for group in groups}
 
 
-def _open(path: Path) -> h5py.File:
-    try:
-        return h5py.File(path, "r")
-    except OSError:
-        raise UsageError(f"{path} is missing, or is not an HDF5 file.") from None
+@contextlib.contextmanager
+def _open(path: Path) -> Iterator[h5py.File]:
+    if not path.is_file():
+        raise UsageError(f"There is no file {path}.")
+    with reading(f"{path} as an HDF5 file"), h5py.File(path, "r") as file:
+        yield file
 
 
 def _dataset(file: h5py.File, name: str) -> h5py.Dataset:

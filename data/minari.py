@@ -12,7 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 from gymnasium import spaces
-from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 from .errors import UsageError
 from .spaces import leaves, map_space
@@ -61,9 +61,11 @@ def decode(array: Any, space: spaces.Space, path: tuple) -> Any:
         return array
     if np.asarray(array[0]).tobytes()[:2] != b"\xff\xd8":
         return array
-    pictures = [Image.open(io.BytesIO(row.tobytes()), formats=["JPEG"]) for row in array]
-    if pictures[0].size[::-1] != leaf.shape[:2]:
-        return np.broadcast_to(0, (len(pictures), *pictures[0].size[::-1]))
+    pictures = [JpegImageFile(io.BytesIO(row.tobytes())) for row in array]
+    for picture in pictures:
+        if picture.size[::-1] != leaf.shape[:2]:
+            # Left undecoded, and refused by the caller for its shape.
+            return np.broadcast_to(0, (len(pictures), *picture.size[::-1]))
     return np.stack([np.asarray(picture) for picture in pictures])
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..agents.imitation_settings import ImitationSettings
 from ..data.demonstration_files import Wanted, open_episodes
-from ..data.demonstrations import Demonstrations, split_episodes
+from ..data.demonstrations import Demonstrations, LazyEpisodes, fit_episode, split_episodes
 from ..data.errors import UsageError
 from ..data.pool import Pool, Pools
 from ..data.transition import Transition
@@ -24,9 +24,25 @@ def _find(config: Config, world: World, own: Spaces, files: contextlib.ExitStack
     if paths := settings.demonstrations:
         parts = [open_episodes(Path(path).expanduser(), Wanted(*own), files) for path in paths]
         return split_episodes(", ".join(paths), parts, settings.validation_share)
-    if found := world.demonstrations():
-        return found
-    raise UsageError(f"{config.run.agent} learns from recordings. Name them with --demonstrations.")
+    found = world.demonstrations()
+    if not found:
+        raise UsageError(
+            f"{config.run.agent} learns from recordings. Name them with --demonstrations."
+        )
+
+    def checked(split: str, episodes: Sequence[Transition]) -> LazyEpisodes:
+        def load(index: int) -> Transition:
+            where = f"{found.name}, {split} episode {index}"
+            with_next = settings.needs_next_observations
+            return fit_episode(where, episodes[index], *own[:2], with_next=with_next)
+
+        return LazyEpisodes(len(episodes), load)
+
+    train = checked("training", found.train)
+    is_shared = found.validation is found.train
+    return Demonstrations(
+        found.name, train, train if is_shared else checked("validation", found.validation)
+    )
 
 
 def load_pools(

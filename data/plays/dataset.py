@@ -2,13 +2,13 @@
 
 import collections
 import hashlib
-import lzma
+import itertools
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 
+from ..arrays import reading
 from ..errors import UsageError
 from ..text import decode_text, read_text
 from .arrays import ARRAYS, read_array
@@ -23,7 +23,6 @@ MAX_TOTAL_FRAMES = 5_000_000
 _TOO_SHORT = f"with under {(MIN_FRAMES - 1) * FRAME_SECONDS:g} s in the front court"
 _TEXTS = (".txt", ".csv", ".tsv")
 _ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
 def _has_suffix(name: object, suffixes: tuple[str, ...]) -> bool:
@@ -54,7 +53,7 @@ def _members(path: Path) -> Iterator[tuple[str, int, Callable]]:
 def _archive_texts(path: Path) -> Iterator[tuple[str, str]]:
     """Reads in memory, so that nothing in an archive can name a file on disk."""
     total = 0
-    try:
+    with reading(f"{path} as an archive"):
         for count, (name, size, opener) in enumerate(_members(path)):
             total += size
             if total > MAX_UNPACKED_BYTES or count >= MAX_MEMBERS:
@@ -70,9 +69,6 @@ def _archive_texts(path: Path) -> Iterator[tuple[str, str]]:
                     )
                 with opener() as file:
                     yield name, decode_text(file.read(MAX_FILE_BYTES), name)
-    except (*_DAMAGE, RuntimeError) as error:
-        reason = str(error).splitlines()[0].rstrip(":.")
-        raise UsageError(f"Cannot read {path} as an archive: {reason}.") from None
 
 
 def _recordings(file: Path) -> Iterator[Play | None]:
@@ -91,8 +87,10 @@ def _files(path: Path) -> list[Path]:
     suffixes = _TEXTS + _ARCHIVES + ARRAYS
     if not path.exists():
         raise UsageError(f"There is no file or folder {path}.")
-    found = sorted(path.rglob("*")) if path.is_dir() else [path]
-    files = [file for file in found if _has_suffix(file, suffixes) and file.is_file()]
+    found = list(itertools.islice(path.rglob("*"), MAX_MEMBERS + 1)) if path.is_dir() else [path]
+    if len(found) > MAX_MEMBERS:
+        raise UsageError(f"{path} holds more than the limit of {MAX_MEMBERS:,} files.")
+    files = [file for file in sorted(found) if _has_suffix(file, suffixes) and file.is_file()]
     if not files:
         raise UsageError(f"{path} has no plays. Their files end in {', '.join(suffixes)}.")
     return files

@@ -11,7 +11,7 @@ from PIL import Image
 
 from lockstep.data import UsageError, minari
 from lockstep.data.demonstration_files import Wanted, open_episodes
-from lockstep.data.demonstrations import split_episodes
+from lockstep.data.demonstrations import LazyEpisodes, fit_episode, split_episodes
 from lockstep.data.transition import Transition
 
 WANTED = Wanted(spaces.Box(-np.inf, np.inf, (2,)), spaces.Discrete(3, start=-1), 4)
@@ -246,3 +246,46 @@ def test_nested_spaces_are_written_in_minaris_layout_and_read_back(tmp_path):
     assert json.loads(metadata["action_space"]) == action
     with pytest.raises(UsageError, match="exists already"):
         minari.write_dataset(tmp_path / "my set", [nested], space, WANTED.action)
+
+
+@pytest.mark.parametrize("format", ["minari", "d4rl"])
+def test_damage_inside_an_hdf5_file_is_refused_by_name(tmp_path, format):
+    path = write(tmp_path, format)
+    file = minari.find_file(path) if path.is_dir() else path
+    whole = file.read_bytes()
+    for place in range(800, len(whole), len(whole) // 40):
+        file.write_bytes(whole[:place] + b"\xff" * 200 + whole[place + 200 :])
+        with contextlib.suppress(UsageError):
+            read(path)
+
+
+def test_sizes_that_a_file_only_declares_are_refused_unread(tmp_path):
+    with h5py.File(tmp_path / "hollow.h5", "w") as file:
+        file.create_dataset("terminals", (10**9,), "f4", chunks=True)
+    with pytest.raises(UsageError, match="declares 1,000,000,000 numbers in terminals"):
+        read(tmp_path / "hollow.h5")
+    path = write(tmp_path, "minari")
+    (path / "data/metadata.json").write_text(json.dumps({"total_episodes": 10**30}))
+    with pytest.raises(UsageError, match="It needs 1 to 1,000,000"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"action": [0, 1, 2]}, "action holds 2 at step 2"),
+        ({"observation": np.zeros((3, 5))}, r"observation has shape \(5,\)"),
+        ({"next_observation": ()}, "next_observation has shape"),
+        ({"terminated": [False]}, "terminated has 1 rows"),
+    ],
+)
+def test_an_episode_that_code_made_is_checked_like_a_files(change, message):
+    kept = fit_episode("own", EPISODES[0], *WANTED[:2], with_next=True)
+    tf.nest.map_structure(np.testing.assert_array_equal, kept, EPISODES[0])
+    with pytest.raises(UsageError, match=f"own: {message}"):
+        fit_episode("own", EPISODES[0]._replace(**change), *WANTED[:2], with_next=True)
+
+
+def test_a_fault_in_loading_an_episode_does_not_pass_for_the_end():
+    with pytest.raises(IndexError):
+        list(LazyEpisodes(5, EPISODES.__getitem__))

@@ -40,3 +40,13 @@ def test_bad_features_are_refused(tmp_path, features, message):
     path = save(tmp_path / "own.h5", sentences_names=["a"], sentences_features=features)
     with pytest.raises(UsageError, match=rf"own\.h5.*{message}"):
         read_feature_file(path)["sentences"].read(["a"])
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((2, 1, 1, 1), "rows 0 and 1 differ"), ((2, 64, 7, 7), "channels first")]
+)
+def test_ambiguous_image_features_are_refused(tmp_path, shape, message):
+    features = np.arange(np.prod(shape)).reshape(shape)
+    path = save(tmp_path / "own.h5", images_names=["a.jpg"] * 2, images_features=features)
+    with pytest.raises(UsageError, match=message):
+        read_feature_file(path)["images"].read(["a.jpg"])
