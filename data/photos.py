@@ -2,12 +2,13 @@
 
 import dataclasses
 import hashlib
+import struct
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from .errors import UsageError
 
@@ -15,6 +16,17 @@ PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".we
 MAX_PIXELS = 150_000_000
 # Pillow's other decoders include some that start programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
+_DAMAGE = (OSError, ValueError, SyntaxError, TypeError, struct.error, Image.DecompressionBombError)
+# By EXIF orientation. `ImageOps.exif_transpose` rewrites the other tags, and fails on odd ones.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 Corners = tuple[float, float, float, float]
 """Left, top, right, bottom."""
@@ -64,11 +76,11 @@ def list_photos(path: Path) -> list[Path]:
 
 def open_photo(path: Path, *, upright: bool = True) -> Image.Image:
     """The photo in RGB, turned as its EXIF data asks if `upright`. Transparency becomes white."""
-    image = _decode(path, draft=False)[0]
-    if upright:
-        ImageOps.exif_transpose(image, in_place=True)
+    image, _, orientation = _decode(path, draft=False)
+    if upright and orientation in _TURNS:
+        image = image.transpose(_TURNS[orientation])
     if image.mode.startswith(("I", "F")):
-        values = np.asarray(image, np.float32)
+        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0).clip(0)
         image = Image.fromarray((values * (255 / max(values.max(), 1e-9))).astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
@@ -84,12 +96,13 @@ def digest_file(path: Path) -> str:
 
 def measure_photo(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
     """Checks that the whole file decodes, and gives (width, height) as stored and when upright."""
-    image, stored = _decode(path, draft=True)
-    is_on_its_side = image.getexif().get(0x0112) in (5, 6, 7, 8)
+    _, stored, orientation = _decode(path, draft=True)
+    is_on_its_side = orientation in (5, 6, 7, 8)
     return stored, (stored[1], stored[0]) if is_on_its_side else stored
 
 
-def _decode(path: Path, *, draft: bool) -> tuple[Image.Image, tuple[int, int]]:
+def _decode(path: Path, *, draft: bool) -> tuple[Image.Image, tuple[int, int], int | None]:
+    """The image, its full size and its EXIF orientation."""
     try:
         with (
             warnings.catch_warnings(action="ignore"),
@@ -101,9 +114,9 @@ def _decode(path: Path, *, draft: bool) -> tuple[Image.Image, tuple[int, int]]:
             if draft:
                 image.draft(None, (1, 1))
             image.load()
-            return image, size
+            return image, size, image.getexif().get(ExifTags.Base.Orientation)
     except Image.UnidentifiedImageError:
         raise UsageError(f"{path} is corrupt, or not a {', '.join(_FORMATS)} image.") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except _DAMAGE as error:
         reason = getattr(error, "strerror", None) or str(error).rstrip(".")
         raise UsageError(f"Cannot read the image {path}: {reason}.") from None

@@ -2,6 +2,7 @@
 
 import collections
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,19 @@ def is_refs(content: Any) -> bool:
     return isinstance(first, dict) and "ann_id" in first
 
 
+def _id(value: Any) -> str:
+    """One form for 12, "12" and the 12.0 that a data frame leaves."""
+    return str(value).removesuffix(".0")
+
+
+def _by_id(entries: Iterable[dict], kind: str) -> dict[str, dict]:
+    found = {}
+    for entry in entries:
+        if found.setdefault(_id(entry["id"]), entry) != entry:
+            raise ValueError(f"two {kind} have the id {entry['id']}")
+    return found
+
+
 def _box(annotation: dict, **fields: Any) -> Box:
     left, top, width, height = corners(annotation["bbox"])
     return Box((left, top, left + width, top + height), **fields)
@@ -51,25 +65,24 @@ def read_coco(path: Path, content: dict) -> list[Record]:
         else:
             images, annotations = content["images"], content["annotations"]
         names = {
-            str(kind["id"]): str(kind["name"] or kind["id"])
-            for kind in content.get("categories", ())
+            key: str(kind["name"] or key)
+            for key, kind in _by_id(content.get("categories") or (), "categories").items()
         }
-        boxes = {str(image["id"]): [] for image in images}
+        images = _by_id(images, "images")
+        boxes = {key: [] for key in images}
         for annotation in annotations:
-            category = str(annotation.get("category_id", ""))
+            category = _id(annotation.get("category_id", ""))
             is_ignored = (
                 int(annotation.get("iscrowd") or 0) == 1
                 or str(annotation.get("legibility")).lower() == "illegible"
             )
-            if (photo := str(annotation["image_id"])) not in boxes:
+            if (photo := _id(annotation["image_id"])) not in boxes:
                 raise ValueError(f"an annotation has the image_id {photo}, which no image has")
             label = names.get(category, category)
             boxes[photo].append(_box(annotation, label=label, ignored=is_ignored))
         return [
-            _record(
-                path, image, boxes[str(image["id"])], split_in([path.name, image.get("set", "")])
-            )
-            for image in images
+            _record(path, image, boxes[key], split_in([path.name, image.get("set") or ""]))
+            for key, image in images.items()
         ]
 
 
@@ -87,12 +100,11 @@ def read_refs(path: Path, refs: list[dict]) -> list[Record]:
         raise UsageError(f"{path} needs its boxes, but {instances} is missing.")
     content = read_json(instances)
     with parsing(instances, "COCO data"):
-        images = {image["id"]: image for image in content["images"]}
-        annotations = {annotation["id"]: annotation for annotation in content["annotations"]}
+        images, annotations = (_by_id(content[kind], kind) for kind in ("images", "annotations"))
     boxes = collections.defaultdict(list)
     with parsing(path, "RefCOCO data"):
         for ref in refs:
-            photo, annotation = int(ref["image_id"]), int(ref["ann_id"])
+            photo, annotation = str(int(ref["image_id"])), str(int(ref["ann_id"]))
             if photo not in images or annotation not in annotations:
                 raise ValueError(f"{instances} lacks image {photo} or annotation {annotation}")
             sentences = tuple(filter(str.strip, map(_sentence, ref["sentences"])))

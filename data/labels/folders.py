@@ -13,6 +13,7 @@ from .records import Record, split_in
 
 MAX_DEPTH = 5
 MAX_FILES = 1_000_000
+_FEW = 16
 _PHOTO_FOLDER = re.compile(r"image|img|photo|picture", re.IGNORECASE)
 
 
@@ -57,6 +58,7 @@ class PhotoFinder:
         if images and not images.is_dir():
             raise UsageError(f"images={images} is not a folder.")
         self._root, self._images = root, images
+        self._by_folder: dict[Path, dict[str, list[Path]]] = {}
 
     @functools.cached_property
     def _inside(self) -> dict[str, list[Path]]:
@@ -74,10 +76,26 @@ class PhotoFinder:
             files += walk(parent.parent / "images" / self._root.name)
         return _index(files)
 
+    def _narrow(self, name: str, source: Path, namesakes: list[Path]) -> list[Path]:
+        """Videos number their frames alike, and to rank them all for each would take the square.
+
+        So of many namesakes, only those count that share the record's rarest folder name.
+        """
+        if len(namesakes) <= _FEW:
+            return namesakes
+        groups = self._by_folder.setdefault(namesakes[0], collections.defaultdict(list))
+        for photo in () if groups else namesakes:
+            for folder in set(photo.parts[:-1]):
+                groups[folder.lower()].append(photo)
+        for folders in (PurePosixPath(name).parts[:-1], source.parts[:-1]):
+            if shared := [own for folder in folders if (own := groups.get(folder.lower()))]:
+                return min(shared, key=len)
+        return namesakes
+
     def _best(self, name: str, source: Path, candidates: list[Path]) -> list[Path]:
         written = PurePosixPath(name.lower()).parts[::-1]
         ranks = {}
-        for candidate in candidates:
+        for candidate in self._narrow(name, source, candidates):
             common = _shared(candidate.parts, source.parts)
             theirs, ours = (split_in(path.parent.parts[common:]) for path in (candidate, source))
             # Splits often number their photos alike, and one's must not stand in for another's.
@@ -86,7 +104,8 @@ class PhotoFinder:
                 is_same_split = theirs == (ours or split_in([source.name]))
                 is_twin = candidate.parent.name == source.parent.name
                 ranks[candidate] = (_shared(parts, written), common, is_same_split, is_twin)
-        return [candidate for candidate, rank in ranks.items() if rank == max(ranks.values())]
+        best = max(ranks.values(), default=None)
+        return [candidate for candidate, rank in ranks.items() if rank == best]
 
     def _find(self, record: Record, index: dict[str, list[Path]]) -> list[Path]:
         for name in (name.replace("\\", "/") for name in record.names):

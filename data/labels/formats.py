@@ -86,11 +86,14 @@ class Labels:
         if is_half:
             suffix = self._path.suffix.lower()
             files = [*files, *(f for f in walk(self.root, 0) if f.suffix.lower() != suffix)]
-        arrays, records = _ending(files, ".npy"), []
-        for folder in dict.fromkeys(array.parent for array in arrays):
-            own = [array for array in arrays if array.parent == folder]
+        folders, records = collections.defaultdict(list), []
+        for file in _ending(files, ".npy", ".txt"):
+            folders[file.parent].append(file)
+        for together in folders.values():
+            if not (own := _ending(together, ".npy")):
+                continue
             own = [array for array in own if "box" in array.name.lower()] or own
-            lists = [f for f in _ending(files, ".txt") if f.parent == folder and listed_photos(f)]
+            lists = list(filter(listed_photos, _ending(together, ".txt")))
             if len(lists) == len(own) == 1:
                 records += read_image_list(lists[0], own[0])
             else:

@@ -6,13 +6,15 @@ Even NumPy's constructors can be made to read arbitrary memory, so stand-ins tak
 import io
 import math
 import pickle
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from ..arrays import reading
 from ..errors import UsageError
-from .records import parsing, read_bytes
+from .records import read_bytes
 
 MAX_VALUES = 20_000_000
 
@@ -63,7 +65,30 @@ _STAND_INS = {
 }
 
 
-class _Unpickler(pickle.Unpickler):
+def _tuple_as_list(load: Callable) -> Callable:
+    def load_list(unpickler: Any) -> None:
+        load(unpickler)
+        unpickler.stack[-1] = list(unpickler.stack[-1])
+
+    return load_list
+
+
+_LOADERS: dict[int, Callable] = pickle._Unpickler.dispatch  # type: ignore
+
+
+class _Unpickler(pickle._Unpickler):
+    """The one in C takes memory for whatever index a file names: 64 GB for one flipped byte."""
+
+    dispatch: ClassVar = _LOADERS | {  # type: ignore
+        # As a key, a tuple that holds another many times over would be hashed without end.
+        **{
+            code: _tuple_as_list(_LOADERS[code])
+            for code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3
+        },
+        # The usual one fills the length that the file claims before it reads.
+        pickle.BYTEARRAY8[0]: _LOADERS[pickle.BINBYTES8[0]],
+    }
+
     def find_class(self, module: str, name: str) -> Any:
         usual = module.replace("._core", ".core").replace("__builtin__", "builtins")
         if (usual, name) not in _STAND_INS:
@@ -78,11 +103,12 @@ def _unpickle(file: io.BytesIO, path: Path) -> Any:
     try:
         return _Unpickler(file, encoding="latin1").load()
     except Exception as error:  # The pickle module documents no closed list of errors.
-        raise UsageError(f"Cannot load the pickle {path}: {error!s:.300}.") from None
+        reason = "it is cut short" if isinstance(error, EOFError) else f"{error!s:.300}"
+        raise UsageError(f"Cannot load the pickle {path}: {reason}.") from None
 
 
 def read_pickle(path: Path) -> Any:
-    """A Python 2 or 3 pickle, with arrays as nested lists."""
+    """A Python 2 or 3 pickle, with arrays and tuples as lists."""
     content = read_bytes(path)
     # A text pickle that passed through Windows has CRLF, which no binary one starts with.
     if content.partition(b"\n")[0].endswith(b"\r") and content.startswith(b"(l"):
@@ -94,7 +120,7 @@ def read_array(path: Path) -> Any:
     """A numeric or pickled `.npy` file, as nested lists."""
     file = io.BytesIO(read_bytes(path))
     formats = np.lib.format
-    with parsing(path, "NumPy data"):
+    with reading(f"{path} as NumPy data"):
         is_first = formats.read_magic(file) == (1, 0)
         read_header = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
         shape, is_fortran, dtype = read_header(file)

@@ -81,7 +81,8 @@ def read_bytes(path: Path) -> bytes:
 def read_lines(path: Path, max_bytes: int = 2**27) -> list[tuple[int, str]]:
     """The lines that hold more than separators, with their numbers."""
     lines = enumerate(read_text(path, max_bytes=max_bytes).split("\n"), 1)
-    return [(number, line.strip().strip(",;")) for number, line in lines if line.strip(",; \t")]
+    # A separator at the start stays: it stands for an empty cell, and the others must not shift.
+    return [(number, line.strip().rstrip(",;")) for number, line in lines if line.strip(",; \t")]
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@ from .records import (
     read_lines,
 )
 
-_NUMBER = re.compile(r'("?)([-+]?(?:\d{1,20}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,2})?)\1')
+_NUMBER = re.compile(r'("?) ?([-+]?(?:\d{1,20}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,2})?)\1')
 _MAX_SHARE = 1.5
 
 
@@ -55,7 +55,7 @@ def _icdar_box(line: str) -> Box | None:
     # A fifth number is the word itself only where the line ends with it.
     if count == 4 and not (len(numbers) == 4 or len(numbers) == len(fields) == 5):
         return None
-    word = separator.join(fields[count:]).strip().strip('"')
+    word = separator.join(fields[count:]).strip('" \t')
     box = enclose(numbers[:8]) if count == 8 else corners(numbers[:4])
     return Box(box, ignored=word == "###")
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from lockstep.data import photos
 from lockstep.data.errors import UsageError
@@ -27,3 +27,24 @@ def test_a_photo_past_the_limit_is_refused(tmp_path, monkeypatch):
     Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
     with pytest.raises(UsageError, match=r"a\.png: it has more than the limit"):
         photos.open_photo(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_a_photo_is_turned_as_pillow_turns_it(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    Image.fromarray(np.arange(18, dtype=np.uint8).reshape(2, 3, 3)).save(
+        path := tmp_path / "a.png", exif=exif
+    )
+    with Image.open(path) as image:
+        expected = ImageOps.exif_transpose(image)
+    np.testing.assert_array_equal(photos.open_photo(path), expected)
+    assert photos.measure_photo(path) == ((3, 2), expected.size)
+
+
+def test_an_odd_exif_tag_does_not_stop_the_turn(tmp_path):
+    exif = Image.Exif()
+    exif.update({0x112: 6, 0x10F: "cam"})
+    text_as_resolution = exif.tobytes().replace(b"\x01\x0f", b"\x01\x1a")
+    Image.new("RGB", (8, 4)).save(tmp_path / "a.jpg", exif=text_as_resolution)
+    assert photos.open_photo(tmp_path / "a.jpg").size == (4, 8)

@@ -210,3 +210,35 @@ def test_real_labels_parse(real_data, folder, kind, photos):
     labels = Labels(real_data / folder, print)
     assert (labels.format, len(labels.records)) == (kind, photos)
     assert all(record.boxes for record in labels.records)
+
+
+def test_coco_ids_may_be_floats_or_text_but_may_not_repeat(tmp_path):
+    file, content = (
+        samples.coco(tmp_path) / "annotations/instances_train2017.json",
+        samples.instances(3),
+    )
+    for own in content["annotations"]:
+        own |= {"category_id": float(own["category_id"]), "image_id": str(own["image_id"])}
+    write(file, json.dumps(content))
+    assert [box.label for box in read(tmp_path)[0]["train"][0].boxes] == ["cat", "dog"]
+    content["images"][2]["id"] = 1
+    write(file, json.dumps(content))
+    with pytest.raises(UsageError, match="two images have the id 1"):
+        read(tmp_path)
+
+
+def test_an_empty_first_cell_does_not_shift_the_coordinates(tmp_path):
+    write(
+        samples.icdar_2015(tmp_path) / "Gts/gt_img_0.txt", "1,1,9,1,9,9,1,9,a\n,5,40,4,39,20,8,20,1"
+    )
+    with pytest.raises(UsageError, match=r"gt_img_0\.txt, line 2"):
+        read(tmp_path)
+
+
+def test_frames_that_many_videos_number_alike_keep_their_own_labels(tmp_path):
+    for video in range(20):
+        photo(tmp_path / f"images/v{video}/0.png")
+        write(tmp_path / f"labels/v{video}/0.txt", f"{video} 0.5 0.5 0.2 0.2")
+    found = read(tmp_path)[0]["train"]
+    assert len(found) == 20
+    assert all(own.name.endswith(f"v{own.boxes[0].label}/0.png") for own in found)

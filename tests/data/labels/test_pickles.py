@@ -50,3 +50,12 @@ def test_a_list_that_holds_itself_or_boxes_of_five_numbers_are_refused(tmp_path)
         np.save(tmp_path / "boxes.npy", boxes)
         with pytest.raises(UsageError, match=message):
             read_image_list(listing, tmp_path / "boxes.npy")
+
+
+def test_a_tiny_pickle_takes_neither_all_memory_nor_for_ever(tmp_path):
+    assert read_pickle(write(tmp_path / "a.p", b"\x80\x02]r\xff\xff\xff\x7f.")) == []
+    doubling_key = b"\x80\x02}K\x01" + b"2\x86" * 60 + b"K\x01s."
+    long_bytearray = b"\x80\x05\x96" + (2**40).to_bytes(8, "little")
+    for content, cause in ((doubling_key, "unhashable"), (long_bytearray, "cut short")):
+        with pytest.raises(UsageError, match=cause):
+            read_pickle(write(tmp_path / "a.p", content))
