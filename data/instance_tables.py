@@ -1,8 +1,10 @@
 """Instances in a CSV file: a row for each item, and a column for each of its features."""
 
+import collections
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,10 +15,12 @@ from .permutations import MAX_VALUE
 from .text import read_text
 
 MAX_BYTES = 64 * 2**20
+MAX_COLUMNS = 2**14
 LABELS = ("", "#", "id", "index", "name", "label", "item", "city", "job")
 """Columns that name an item, and so are not features."""
 
 _GROUPS = ("instance", "set")
+_TOTALS = {"total", "totals", "grand total", "sum"}
 _PREAMBLE = re.compile(r"\A(?:(?:#(?![\t;|,])|sep=).*\n|\n)*+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -24,22 +28,31 @@ _Rows = list[tuple[int, list[str]]]
 
 
 def _read_rows(path: Path) -> _Rows:
-    """The rows that are neither empty nor opening comments, with their line numbers."""
-    text = read_text(path, max_bytes=MAX_BYTES)
+    """The rows that are not empty, opening comments or a title, with their line numbers."""
+    text = read_text(path, max_bytes=MAX_BYTES).replace("\N{MINUS SIGN}", "-")
     text = _PREAMBLE.sub(lambda found: "\n" * found[0].count("\n"), text, count=1)
     first_line = text.lstrip().partition("\n")[0]
     delimiter = next((mark for mark in "\t;|," if mark in first_line), ";")
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if row]
     except csv.Error as error:
         raise UsageError(f"{path}, line {reader.line_num}: {error}.") from None
-    return [(line, row) for line, row in rows if any(row)]
+    rows = [(line, row) for line, row in rows if any(row)]
+    # A title fills only the first cell of its row.
+    start = next((index for index, (_, row) in enumerate(rows) if any(row[1:])), 0)
+    is_title = start and all(_number(row[0]) is None for _, row in rows[:start])
+    return rows[start:] if is_title and _is_header(rows[start][1]) else rows
+
+
+def _is_header(row: list[str]) -> bool:
+    return all(_number(cell) is None for cell in row)
 
 
 def _number(cell: str) -> float | None:
     try:
-        return float(cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell)
+        is_decimal = "," in cell and _DECIMAL_COMMA.fullmatch(cell)
+        return float(cell.replace(",", ".") if is_decimal else cell)
     except ValueError:
         return None
 
@@ -60,6 +73,13 @@ def _column(path: Path, rows: _Rows, index: int, name: str) -> list[float]:
             f"{path}, line {commas[0][0]}: the comma in {commas[0][1]} may mark decimals or "
             "thousands. Save the numbers with a decimal point and no grouping."
         )
+    points = [(line, row[index]) for line, row in rows if "." in row[index]] if commas else []
+    for line, cell in points:
+        if _THOUSANDS.fullmatch(cell.replace(".", ",")):
+            raise UsageError(
+                f"{path}, line {line}: beside {commas[0][1]}, the point in {cell} may mark "
+                "thousands. Save the numbers with a decimal point and no grouping."
+            )
     return values
 
 
@@ -74,26 +94,63 @@ def _feature_names(path: Path, header: list[str], wanted: Sequence[str]) -> list
     return names
 
 
+def _instances(path: Path, rows: _Rows, header: list[str], items: np.ndarray) -> list[np.ndarray]:
+    def labels(key: str) -> list[str]:
+        if key not in header:
+            return ["-"] * len(rows)
+        column = header.index(key)
+        return [unicodedata.normalize("NFC", row[column].lower()) for _, row in rows]
+
+    names, sets = map(labels, _GROUPS)
+    groups: dict[str, dict[str, list[int]]] = {}
+    for index, (name, side) in enumerate(zip(names, sets, strict=True)):
+        if not (name and side):
+            raise UsageError(
+                f"{path}, line {rows[index][0]}: the instance or set is empty. Fill it in."
+            )
+        groups.setdefault(name, {}).setdefault(side, []).append(index)
+    order = {side: place for place, side in enumerate(dict.fromkeys(sets))}
+    instances = []
+    for name, sides in groups.items():
+        members = [sides[side] for side in sorted(sides, key=order.__getitem__)]
+        sizes = [len(side) for side in members]
+        if "set" in header and sizes != [sizes[0]] * 2:
+            raise UsageError(
+                f"{path}: instance {name!r:.40} has sets of {sizes!r:.60} items. "
+                "Pairing needs two sets of one size."
+            )
+        if sizes[0] < 2:
+            raise UsageError(
+                f"{path}, line {rows[members[0][0]][0]}: instance {name!r:.40} has fewer than "
+                "2 items."
+            )
+        instances.append(items[members] if "set" in header else items[members[0]])
+    return instances
+
+
 def read_table(path: Path, wanted: Sequence[str] = ()) -> tuple[list[np.ndarray], list[str]]:
     """The instances, and the names of their features if the file has a header.
 
     Rows with the same `instance` form an instance, and `set` tells the two sets of a pairing apart.
-    Both keep the order in which they first appear. `wanted` picks and orders columns by name.
+    Both keep the order in which the file first names them. `wanted` picks and orders columns.
     """
     rows = _read_rows(path)
     if len(rows) < 2:
         raise UsageError(f"{path} has fewer than 2 rows. It needs a row for each item.")
     first_line, first = rows[0]
+    if len(first) > MAX_COLUMNS:
+        raise UsageError(f"{path} has {len(first):,} columns: the most is {MAX_COLUMNS:,}.")
     for line, row in rows:
         if len(row) != len(first):
             raise UsageError(
                 f"{path}: line {first_line} has {len(first)} cells, but line {line} has "
                 f"{len(row)}. Keep only the header and a row for each item."
             )
-    has_header = all(_number(cell) is None for cell in first)
+    has_header = _is_header(first)
     if has_header:
         header, rows = [cell.lower() for cell in first], rows[1:]
-        repeated = [name for name in header if name and header.count(name) > 1]
+        counts = collections.Counter(filter(None, header))
+        repeated = [name for name, count in counts.items() if count > 1]
         if repeated:
             raise UsageError(f"{path} has two columns named {repeated[0]!r:.40}.")
         names = _feature_names(path, header, wanted)
@@ -105,20 +162,8 @@ def read_table(path: Path, wanted: Sequence[str] = ()) -> tuple[list[np.ndarray]
     else:
         header = names = [str(index + 1) for index in range(len(first))]
     items = np.array([_column(path, rows, header.index(name), name) for name in names]).T
-    groups: dict[str, dict[str, list[int]]] = {}
-    for index, (line, row) in enumerate(rows):
-        instance, side = (row[header.index(key)] if key in header else "-" for key in _GROUPS)
-        if not (instance and side):
-            raise UsageError(f"{path}, line {line}: the instance or set is empty. Fill it in.")
-        groups.setdefault(instance.lower(), {}).setdefault(side.lower(), []).append(index)
-    instances = []
-    for name, sides in groups.items():
-        sizes = [len(side) for side in sides.values()]
-        if "set" in header and sizes != [sizes[0]] * 2:
-            raise UsageError(
-                f"{path}: instance {name!r:.40} has sets of {sizes!r:.60} items. "
-                "Pairing needs two sets of one size."
-            )
-        stacked = items[list(sides.values())]
-        instances.append(stacked if "set" in header else stacked[0])
-    return instances, names if has_header else []
+    line, last = rows[-1]
+    is_sum = np.allclose(items[-1], items[:-1].sum(0), rtol=0.01)
+    if is_sum and _TOTALS & {cell.lower() for cell in last}:
+        raise UsageError(f"{path}, line {line} is a total, not an item. Remove it.")
+    return _instances(path, rows, header, items), names if has_header else []

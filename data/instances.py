@@ -108,7 +108,9 @@ def read_instances(path: Path, layout: Layout | None = None) -> tuple[list[np.nd
         raise UsageError(f"{path} has {len(found):,} instances: the most is {MAX_INSTANCES:,}.")
     first = check_instance(found[0], f"Instance 0 of {path}", layout)
     layout = layout or Layout(first.ndim == 3, first.shape[-1], columns)
-    return [
-        check_instance(instance, f"Instance {index} of {path}", layout)
-        for index, instance in enumerate(found)
-    ], layout
+    if isinstance(found, np.ndarray):
+        # A table's values are checked as they are read, and either kind has one layout throughout.
+        is_sound = (np.abs(found) <= MAX_VALUE).reshape(len(found), -1).all(1)
+        index = int(is_sound.argmin())
+        check_instance(found[index], f"Instance {index} of {path}")
+    return list(found), layout

@@ -18,6 +18,7 @@ MAX_BYTES = 32 * 2**20
 Distance = Callable[[int, int], float]
 """The distance between two cities, counted from 0."""
 
+_LANDMARKS = 1100
 _Lines = list[tuple[int, str]]
 _KEYWORD = re.compile(r"(?!nan\b|inf)([a-z_]+)\s*:?\s*(.*)", re.IGNORECASE)
 _PLANE_RULES: dict[str, Callable[[float, float], int]] = {
@@ -159,10 +160,16 @@ def _on_globe(coordinates: np.ndarray) -> Cities:
 
 
 def _flatten(matrix: np.ndarray) -> np.ndarray:
-    """Points whose distances are near the matrix's, by classical multidimensional scaling."""
-    squares = matrix**2 - (matrix**2).mean(0)
-    values, vectors = np.linalg.eigh((squares.mean(1, keepdims=True) - squares) / 2)
-    return vectors[:, -2:] * np.sqrt(np.abs(values[-2:]))
+    """Points whose distances are near the matrix's, by classical multidimensional scaling.
+
+    That takes cubic time, so many cities are placed by their distances to some landmarks.
+    """
+    every = math.ceil(len(matrix) / _LANDMARKS)
+    to_landmarks = matrix[:, ::every] ** 2
+    offsets = to_landmarks - to_landmarks[::every].mean(0)
+    values, vectors = np.linalg.eigh((offsets[::every].mean(1)[:, None] - offsets[::every]) / 2)
+    values = np.where(values[-2:] > 1e-9 * values[-1], values[-2:], np.inf)
+    return -offsets @ vectors[:, -2:] / (2 * np.sqrt(values))
 
 
 def read_problem(path: Path) -> Cities:
@@ -196,4 +203,6 @@ def read_tour(path: Path) -> np.ndarray:
     tour = numbers[: np.argmax(numbers == -1)] - 1
     if not len(tour) or not np.array_equal(np.sort(tour), np.arange(len(tour))):
         raise file.error(f"its tour does not visit cities 1 to {len(tour)} once each")
+    if file.headers.get("DIMENSION", str(len(tour))) != str(len(tour)):
+        raise file.error(f"its DIMENSION is {file.headers['DIMENSION']:.20}, not {len(tour)}")
     return tour.astype(np.int32)

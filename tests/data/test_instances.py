@@ -23,6 +23,8 @@ def read_table(tmp_path, text, layout=POINTS, encoding="utf-8"):
         (TABLE.upper().replace("\n", "\r\n\r\n") + ",,\r\n", "utf-8-sig"),
         ("# made today; by me\n\n" + TABLE.replace("\nb", "\n#2"), "utf-8"),
         (TABLE.replace(",", "\t"), "utf-16"),
+        ("Weekly report,,\n,,\n" + TABLE, "utf-8"),
+        (TABLE.replace("a,0", "\xe9,0").replace("a,2", "e\u0301,2"), "utf-8"),
         ("sep=;\n" + TABLE.replace(",", ";").replace(".", ","), "cp1252"),
         ('Y, Name, X, Instance\n1, "p, q",.5,a\n5,r,4,b\n3.25,s,2,a\n7,t,6,b\n9,u,8,b', "utf-8"),
     ],
@@ -40,6 +42,12 @@ def test_a_set_column_makes_a_pairing(tmp_path):
     assert read_table(tmp_path, text, None) == [[[[1], [3]], [[2], [4]]]]
 
 
+def test_sets_keep_their_sides_in_every_instance(tmp_path):
+    rows = "a,worker,1 a,shift,-2 a,worker,3 a,shift,-4 b,shift,-2 b,shift,-4 b,worker,1 b,worker,3"
+    text = "\n".join(["instance,set,load", *rows.replace("-", "\u2212").split()])
+    assert read_table(tmp_path, text, None) == [[[[1], [3]], [[-2], [-4]]]] * 2
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -54,6 +62,10 @@ def test_a_set_column_makes_a_pairing(tmp_path):
         ("1,2,3\n4,5,6", r"takes \[items, 2\]"),
         ("0,1\n0.5,2\n3,4", "line 1 may be an item or numbered columns"),
         ("x,y\n1,2\n#N/A,3\n4,5", "line 3: column 'x'"),
+        ("x;y\n1.234;2\n3,5;4", "line 2: beside 3,5, the point in 1.234"),
+        ("job,x,y\na,1,2\nb,3,4\nTotal,4,6", "line 4 is a total"),
+        (TABLE + "c,1,2", "line 7: instance 'c' has fewer than 2 items"),
+        pytest.param(("1," * 20_000 + "\n") * 2, "20,001 columns", id="wide"),
         ("", "fewer than 2 rows"),
     ],
 )
