@@ -34,8 +34,8 @@ class Problem(abc.ABC):
     def reward(self, instances: np.ndarray, permutations: np.ndarray) -> np.ndarray:
         """The rewards [B]. A batch of one instance is scored with each of the permutations."""
 
-    def solve(self, instance: np.ndarray) -> np.ndarray | None:
-        """A best permutation, if an exact method is in reach. Only evaluation asks."""
+    def solve(self, instances: np.ndarray) -> np.ndarray | None:
+        """Best permutations, if an exact method is in reach. Only evaluation asks."""
         return None
 
     def refine(self, instance: np.ndarray, start: np.ndarray, budget: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from ...data.errors import UsageError
 from ...data.instances import Layout
 from ...data.permutations import MAX_ITEMS, hungarian
 from ...data.tsplib import Cities, plane_distance
-from .exact_tour import MAX_EXACT_CITIES, shortest_tour
+from .exact_tour import MAX_EXACT_CITIES, shortest_tours
 from .problem import Problem, arrange
 from .tour_search import TourSearch
 
@@ -39,12 +39,12 @@ class Sort(_Sized):
             falling += (values[gap:] < values[:-gap]).sum(0)
         return 1 - 2 * falling / np.maximum(rising + falling, 1)
 
-    def solve(self, instance: np.ndarray) -> np.ndarray:
-        return np.argsort(instance[:, 0], kind="stable")
+    def solve(self, instances: np.ndarray) -> np.ndarray:
+        return np.argsort(instances[..., 0], kind="stable")
 
     def refine(self, instance: np.ndarray, start: np.ndarray, budget: int) -> np.ndarray:
         # Exchanging neighbours while that helps is a stable sort.
-        return start[self.solve(instance[start])]
+        return start[self.solve(instance[None, start])[0]]
 
     def plot(self, axes: Any, instance: np.ndarray, permutation: np.ndarray) -> None:
         axes.bar(np.arange(len(permutation)), instance[permutation, 0])
@@ -65,8 +65,8 @@ class Matching(_Sized):
         partners = arrange(instances[:, 1], permutations)
         return np.linalg.norm(instances[:, 0] - partners, axis=2).sum(1)
 
-    def solve(self, instance: np.ndarray) -> np.ndarray:
-        return hungarian(cdist(*instance)[None])[0]
+    def solve(self, instances: np.ndarray) -> np.ndarray:
+        return hungarian(np.array([cdist(*instance) for instance in instances]))
 
     def plot(self, axes: Any, instance: np.ndarray, permutation: np.ndarray) -> None:
         axes.plot(*np.stack([instance[0], instance[1, permutation]]).transpose(2, 0, 1), c="0.7")
@@ -89,9 +89,10 @@ class Tsp(_Sized):
         tours = arrange(instances, permutations)
         return -np.linalg.norm(tours - np.roll(tours, 1, 1), axis=2).sum(1)
 
-    def solve(self, instance: np.ndarray) -> np.ndarray | None:
-        in_reach = len(instance) <= MAX_EXACT_CITIES
-        return shortest_tour(cdist(instance, instance)) if in_reach else None
+    def solve(self, instances: np.ndarray) -> np.ndarray | None:
+        if instances.shape[1] > MAX_EXACT_CITIES:
+            return None
+        return shortest_tours(np.array([cdist(points, points) for points in instances]))
 
     def refine(self, instance: np.ndarray, start: np.ndarray, budget: int) -> np.ndarray:
         return TourSearch(Cities(instance, plane_distance(instance, math.hypot))).improve(start)

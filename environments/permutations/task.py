@@ -1,5 +1,6 @@
 """The permutation tasks as the run loop sees them."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -49,7 +50,7 @@ class PermutationTask(Task):
         self._layout_file = context.folder / "layout.json"
         self._environment: PermutationBatch | None = None
         self._curves: Curves | None = None
-        self._optima: dict[bytes, float] = {}
+        self._solved: dict[tuple, np.ndarray] = {}
 
     def make_environment(self, num_envs: int, max_episode_steps: int | None) -> PermutationBatch:
         environment = PermutationBatch(self._context.name, self._problem, self._splits, num_envs)
@@ -78,9 +79,9 @@ class PermutationTask(Task):
         try:
             saved = json.loads(read_text(self._layout_file, max_bytes=MAX_FEATURES * 1000))
             return Layout(bool(saved["pairing"]), int(saved["features"]), list(saved["columns"]))
-        except (json.JSONDecodeError, KeyError, TypeError, RecursionError):
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             raise UsageError(
-                f"{self._layout_file} is damaged. Resume training to mend it."
+                f"{self._layout_file} is missing or damaged. Resume training to mend it."
             ) from None
 
     def _instances(self, split: str | None, count: int | None) -> Sequence[np.ndarray]:
@@ -88,13 +89,14 @@ class PermutationTask(Task):
             return read_instances(Path(self._settings.eval_data), self._layout())[0][:count]
         return list(self._splits.instances(split or "test", count))
 
-    def _optimum(self, instance: np.ndarray) -> float:
-        """The best value there is, or NaN if no exact method is in reach."""
-        key = instance.tobytes()
-        if key not in self._optima:
-            best = self._problem.solve(instance)
-            self._optima[key] = np.nan if best is None else self._problem.value(instance, best)
-        return self._optima[key]
+    def _optima(self, batch: np.ndarray) -> np.ndarray:
+        """The best values there are, or NaN if no exact method is in reach."""
+        key, problem = (batch.shape, hashlib.sha256(batch.tobytes()).digest()), self._problem
+        if key not in self._solved:
+            best = problem.solve(batch)
+            rewards = np.full(len(batch), np.nan) if best is None else problem.reward(batch, best)
+            self._solved[key] = problem.sign * rewards
+        return self._solved[key]
 
     def _search(self, instance: np.ndarray, proposal: np.ndarray) -> tuple[np.ndarray, dict]:
         search = partial(self._problem.refine, instance, budget=self._settings.search_budget)
@@ -112,7 +114,7 @@ class PermutationTask(Task):
         values = problem.sign * np.array(rewards)
         result = summarize_episodes(rewards, np.ones(len(rewards)))
         result[problem.measure] = float(values.mean())
-        optima = np.array([self._optimum(instance) for instance in instances])
+        optima = np.concatenate([self._optima(batch) for batch in batches(instances)])
         if not np.isnan(optima).any():
             worse, better = (values, optima)[:: problem.sign]
             ratios = np.divide(worse, better, out=np.ones(len(values)), where=better != 0)
@@ -137,7 +139,7 @@ class PermutationTask(Task):
         for index, instance in enumerate(self._instances(split, episodes)):
             (permutation,) = propose(policy, instance[None])
             (soft,) = np.asarray(policy.describe(instance[None], ())["soft_matrix"])
-            value, optimum = problem.value(instance, permutation), self._optimum(instance)
+            value, (optimum,) = problem.value(instance, permutation), self._optima(instance[None])
             title = f"Instance {index}: {problem.measure.replace('_', ' ')} {value:.4g}"
             title += "" if np.isnan(optimum) else f" (best {optimum:.4g})"
             yield picture(problem, instance, permutation, soft, title)

@@ -5,10 +5,12 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from scipy.spatial.distance import cdist
 from scipy.stats import kendalltau
 
 import lockstep.environments  # noqa: F401
 from lockstep.data.errors import UsageError
+from lockstep.environments.permutations import exact_tour
 from lockstep.environments.permutations.own import OwnProblem
 from lockstep.environments.permutations.splits import Splits
 from lockstep.environments.permutations.standard import Matching, Sort, Tsp
@@ -34,11 +36,21 @@ def test_rewards_match_their_definitions(kind):
 @pytest.mark.parametrize("size", [2, 4, 7])
 def test_optima_match_brute_force(kind, size):
     problem, orders = kind(size), np.array(list(itertools.permutations(range(size))))
-    for instance in problem.draw(np.random.default_rng(size), 10):
-        best = problem.reward(instance[None], orders).max()
-        assert problem.sign * problem.value(instance, problem.solve(instance)) == pytest.approx(
-            best
-        )
+    instances = problem.draw(np.random.default_rng(size), 10)
+    best = [problem.reward(instance[None], orders).max() for instance in instances]
+    np.testing.assert_allclose(problem.reward(instances, problem.solve(instances)), best)
+
+
+def test_branch_and_bound_agrees_with_integer_programming():
+    random = np.random.default_rng(0)
+    on_a_grid = random.integers(0, 4, (3, 16, 2))
+    instances = np.concatenate([Tsp(16).draw(random, 25), on_a_grid])
+    branched = Tsp().solve(instances)
+    assert (np.sort(branched) == np.arange(16)).all()
+    programmed = [exact_tour._integer_program(cdist(one, one)) for one in instances]
+    np.testing.assert_allclose(
+        Tsp().reward(instances, branched), Tsp().reward(instances, np.array(programmed))
+    )
 
 
 def test_optimal_tours_match_dynamic_programming():
@@ -52,7 +64,7 @@ def test_optimal_tours_match_dynamic_programming():
                     longer[key] = min(total, longer.get(key, math.inf))
             paths = longer
         best = min(length + math.dist(*points[[last, 0]]) for (_, last), length in paths.items())
-        assert Tsp().value(points, Tsp().solve(points)) == pytest.approx(best)
+        assert Tsp().value(points, Tsp().solve(points[None])[0]) == pytest.approx(best)
 
 
 def test_ties_do_not_lower_a_sorted_lists_tau():

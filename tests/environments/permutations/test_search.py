@@ -63,7 +63,7 @@ def test_searched_tours_are_near_the_optimum():
     problem = Tsp(15)
     ratios = [
         problem.value(one, problem.refine(one, np.arange(15), 0))
-        / problem.value(one, problem.solve(one))
+        / problem.value(one, problem.solve(one[None])[0])
         for one in problem.draw(np.random.default_rng(0), 20)
     ]
     assert min(ratios) > 1 - 1e-9
