@@ -10,12 +10,12 @@ import tensorflow as tf
 from ...data.errors import UsageError
 from ...data.loops import compiled
 from ...data.photos import PHOTO_SUFFIXES, list_photos, open_photo
+from ...data.text import plain
 from ..task import Policy
 from .box_search import Board
 from .drawing import draw_boxes
 from .perception import Perception
 from .play import play
-from .queries import plain
 from .views import resize
 
 

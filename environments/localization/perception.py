@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,14 +10,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ...data.arrays import reading
 from ...data.errors import UsageError
 from ...data.feature_cache import FeatureCache
 from ...data.loops import compiled
+from ...data.text import plain
 from . import guidance
 from .encoders import Encoders, Networks
 from .geometry import summed_areas
 from .projection import principal_components, project
-from .queries import plain
 from .views import View
 
 _FIT_PICTURES, _FIT_CELLS, _FIT_SENTENCES, _BATCH = 96, 200, 10_000, 8
@@ -49,9 +49,9 @@ class Perception:
         self.is_saved = not is_new
         if self.is_saved:
             try:
-                with np.load(path) as file:
+                with reading(path), np.load(path) as file:
                     self.fitted = dict(file)
-            except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            except UsageError:
                 raise UsageError(
                     f"{path} is missing or damaged. Restore it, or train a new run."
                 ) from None
@@ -154,7 +154,7 @@ class Perception:
         if own := self.encoders.own.get("images"):
             digest.update(own.version.encode())
             keys = [hashlib.sha256(view.photo.name.encode()).hexdigest() for view in views]
-        folder = Path(self.settings.feature_cache or self.path.parent)
+        folder = Path(self.settings.feature_cache or self.path.parent).expanduser()
         path = folder / f"features-{digest.hexdigest()[:16]}.h5"
         cache = FeatureCache(path, self.fitted["map_shape"].tolist(), say)
 

@@ -6,14 +6,10 @@ import re
 from collections.abc import Sequence
 
 from ...data.photos import Corners, Photo
+from ...data.text import plain
 
 POSITIONS = {"leftmost": (0, -1), "rightmost": (0, 1), "topmost": (1, -1), "bottommost": (1, 1)}
 _CLEAR = 0.05
-
-
-def plain(sentence: str) -> str:
-    """The form in which sentences are compared."""
-    return " ".join(sentence.lower().split())
 
 
 def extreme(boxes: Sequence[Corners], position: str, lead: float) -> int | None:

@@ -23,7 +23,8 @@ class PhotoSource:
 
     def _read(self, path: str) -> Splits:
         settings = self._settings
-        splits = read_dataset(Path(path), settings.images and Path(settings.images), self._say)
+        images = settings.images and Path(settings.images).expanduser()
+        splits = read_dataset(Path(path).expanduser(), images, self._say)
         boxes = (box for photos in splits.values() for photo in photos for box in photo.boxes)
         if settings.has_query and not any(box.sentences for box in boxes):
             self._say("There are no sentences, so queries are templates of class and position.")

@@ -11,6 +11,8 @@ import tensorflow as tf
 
 from ...data.errors import UsageError
 from ...data.loops import compiled
+from ...data.photos import Photo
+from ...data.text import plain
 from ..environment import Environment
 from ..graph import GraphEnvironment
 from ..task import Policy, Task, TaskContext
@@ -22,7 +24,7 @@ from .finder import Finder
 from .pages import Pages
 from .perception import Perception
 from .play import Trace, play, split_trace
-from .queries import plain
+from .queries import mirrored
 from .regression import fit_regression
 from .searches import Searches
 from .splits import PhotoSource
@@ -54,13 +56,24 @@ class Localization(Task):
         self._splits: dict[str | None, Searches] = {}
         self._play = compiled(lambda policy, board: play(policy, self._settings, board), xla=False)
 
+    def _mirrors(self, photos: list[Photo]) -> bool:
+        """Whether to mirror views. The user's own sentence vectors may not allow it."""
+        own = self.perception.encoders.own.get("sentences")
+        if not (self._settings.mirror and own):
+            return self._settings.mirror
+        sentences = {text for photo in photos for box in photo.boxes for text in box.sentences}
+        if missing := sorted(text for text in map(mirrored, sentences) if text not in own):
+            self._context.say(f"No view is mirrored: features_file lacks {missing[0]!r}.")
+        return not missing
+
     @functools.cached_property
     def training(self) -> Searches:
         """The searches to train on. The first call of a run fits its perception."""
         settings, context, perception = self._settings, self._context, self.perception
         photos = self._source.photos("train")
         is_augmented = settings.data and "images" not in perception.encoders.own
-        views = augment(photos, settings.augment_to if is_augmented else 0, settings.mirror)
+        most = settings.augment_to if is_augmented else 0
+        views = augment(photos, most, most >= 2 * len(photos) and self._mirrors(photos))
         searches = Searches(views, perception, context.say, is_training=True)
         if not perception.is_saved:
             guides = {"guide": perception.guide} if settings.is_guided else {}
@@ -171,7 +184,8 @@ class Localization(Task):
     ) -> Iterator[dict[str, Any]]:
         """`output` is a folder for copies of the photos with their boxes drawn."""
         finder = Finder(self.perception, policy)
-        return finder.predict(path, query, Path(output) if output else None, self._context.say)
+        folder = Path(output).expanduser() if output else None
+        return finder.predict(path, query, folder, self._context.say)
 
     def signatures(self, policy: Policy) -> dict[str, Any]:
         return {"predict": Finder(self.perception, policy).signature()}

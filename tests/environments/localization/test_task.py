@@ -177,3 +177,15 @@ def test_pages_bring_every_search_into_a_small_memory():
             np.testing.assert_array_equal(pages.board.maps[slot], view.pixels(320))
             assert search.targets[0].tolist() in pages.board.targets[slot].numpy().tolist()
     assert len(set(names)) == 9
+
+
+@pytest.mark.parametrize(
+    "sentences", [["left cat", "the dog"], ["left cat", "the dog", "right cat"]]
+)
+def test_views_are_mirrored_only_if_the_users_sentence_vectors_allow(tmp_path, sentences):
+    with h5py.File(tmp_path / "own.h5", "w") as file:
+        file["sentences/names"], file["sentences/features"] = sentences, np.eye(len(sentences))
+    settings = NO_DOWNLOAD | {"augment_to": 4, "features_file": tmp_path / "own.h5"}
+    with gymnasium.make(EXPRESSIONS, data=samples.refcoco(tmp_path), **settings) as env:
+        mirrored = [view.is_mirrored for view in env.unwrapped.task.training.views]
+    assert sum(mirrored) == 2 * ("right cat" in sentences)
