@@ -39,6 +39,8 @@ def image_encoder(name: str, stages: Sequence[str] = ("P3", "P4", "P5")) -> kera
     with _loading(name):
         backbone = keras_hub.models.Backbone.from_preset(name)
         converter = keras_hub.layers.ImageConverter.from_preset(name, image_size=None)
+        if converter is None:
+            raise ValueError("It does not say how to scale its pixels.")
     pyramid = getattr(backbone, "pyramid_outputs", {})
     if not set(stages) <= set(pyramid):
         raise ValueError(
@@ -80,6 +82,10 @@ def sentence_encoder(name: str) -> Callable[[Sequence[str]], np.ndarray]:
     """A function from sentences to vectors [N, width]. `name` is a keras-hub text embedder's."""
     with _loading(name):
         embedder = keras_hub.models.TextEmbedder.from_preset(name)
+    tokenizer = embedder.preprocessor.tokenizer
+    # Uncased BERT was trained without accents. keras-hub keeps them, so "café" would be unknown.
+    if getattr(tokenizer, "lowercase", False) and "é" not in tokenizer.get_vocabulary():
+        tokenizer.strip_accents = True
 
     def encode_batch(sentences: Sequence[str]) -> np.ndarray:
         tokens = embedder.preprocessor(list(sentences))

@@ -41,3 +41,4 @@ def test_real_sentence_vectors_follow_meaning_and_not_padding():
     dog, puppy, other = encode(["a dog", "the puppy", "the quarterly tax form on the left desk"])
     assert dog @ puppy > dog @ other + 0.3
     np.testing.assert_allclose(encode(["a dog"])[0], dog, atol=1e-4)
+    np.testing.assert_allclose(*encode(["Café", "cafe"]), atol=1e-4)
