@@ -1,5 +1,6 @@
 """gymnasium spaces as nests of arrays, and as JSON."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ MASK_KEY = "action_mask"
 """The key of a Dict observation that says which actions are legal."""
 
 MAX_DEPTH = 16
+MAX_SAVED_VALUES = 2**27
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -110,6 +112,9 @@ def space_from_json(description: Mapping[str, Any]) -> spaces.Space:
         return spaces.Dict({key: space_from_json(part) for key, part in value.items()})
     if kind == "Tuple":
         return spaces.Tuple(space_from_json(part) for part in value)
+    sides = np.ravel(value.get("shape", value.get("size", value.get("n", ())))).tolist()
+    if math.prod(map(int, sides)) > MAX_SAVED_VALUES:
+        raise ValueError(f"a {kind} has more than the limit of {MAX_SAVED_VALUES:,} values")
     if kind == "Box":
         low, high = (
             np.broadcast_to(np.array(value[side], object).astype(value["dtype"]), value["shape"])

@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from ..data.errors import UsageError, unknown
 from .folder import RunFolder
-from .metric_rows import read_rows
+from .metric_rows import is_number, read_rows
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
 _USUAL = (
@@ -107,7 +107,7 @@ def plot_curves(logdirs: Any, output: str | os.PathLike, metrics: Sequence[str] 
         for rows in own
         for row in rows
         for name, value in row.items()
-        if isinstance(value, int | float)
+        if is_number(value)
     }
     for name in set(metrics) - known:
         raise unknown("metric", name, sorted(known))
@@ -122,16 +122,12 @@ def plot_curves(logdirs: Any, output: str | os.PathLike, metrics: Sequence[str] 
         for name, panel in zip(metrics, panels, strict=True):
             for index, (label, own) in enumerate(tables.items()):
                 curves = [
-                    [
-                        (row["step"], row[name])
-                        for row in rows
-                        if isinstance(row.get(name), int | float)
-                    ]
+                    sorted((row["step"], row[name]) for row in rows if is_number(row.get(name)))
                     for rows in own
                 ]
                 if any(curves):
                     steps, mean, low, high = mean_and_range(
-                        [np.array(curve) for curve in curves if curve]
+                        [np.array(curve, float) for curve in curves if curve]
                     )
                     (lines[label],) = panel.plot(
                         steps, mean, color=f"C{index}", marker="." if len(steps) < 30 else ""

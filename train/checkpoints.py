@@ -13,7 +13,8 @@ import tensorflow as tf
 from ..data.errors import UsageError
 from ..networks.naming import Variables, tensorflow_variable
 from .config_files import read_table
-from .folder import FORMAT, check_format, write_atomically
+from .folder import FORMAT, check_format, is_names, write_atomically
+from .metric_rows import is_number
 
 _BEST = "best-"
 
@@ -32,7 +33,8 @@ class Checkpoint(NamedTuple):
         return int(self.path.name.removeprefix(_BEST))
 
     def _damaged(self, cause: object) -> Damaged:
-        return Damaged(f"The checkpoint {self.path} is damaged: {str(cause).splitlines()[0]:.200}")
+        reason = str(cause).partition("\n")[0]
+        return Damaged(f"The checkpoint {self.path} is damaged: {reason:.200}")
 
     def record(self) -> dict[str, Any]:
         """What was noted beside the tensors, such as the `score` and the `excluded` names."""
@@ -41,7 +43,15 @@ class Checkpoint(NamedTuple):
             record = read_table(path)
         except UsageError as error:
             raise self._damaged(error) from None
+        if not isinstance(record.get("format"), int):
+            raise self._damaged(f"{path.name} lacks its format.")
         check_format(record, path)
+        numbers = [record.get(name, 0) for name in ("seconds", "replicas")]
+        is_scored = isinstance(record.get("score"), float) or is_number(record.get("score"))
+        if not (all(map(is_number, numbers)) and is_names(record.get("excluded", []))) or (
+            self.path.name.startswith(_BEST) and not is_scored
+        ):
+            raise self._damaged(f"{path.name} lacks a value, or has one of the wrong kind.")
         return record
 
     def _reader(self) -> Any:

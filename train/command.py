@@ -15,6 +15,7 @@ from ..data.settings import Declaration, Settings, setting
 from . import startup
 from .cli import COMMANDS
 from .config import replaceable_settings
+from .config_files import expand_flag_files
 from .folder import RunFolder
 
 Sections = Mapping[str, Mapping[str, Declaration]]
@@ -84,7 +85,7 @@ class Command:
                 name, None, "", flag_values=values
             )
         try:
-            _, *rest = values([self.name, *arguments])
+            _, *rest = values([self.name, *expand_flag_files(arguments)])
         except flags.UnrecognizedFlagError as error:
             raise unknown(
                 "flag", f"--{error.flagname}", [f"--{name}" for name in declarations]

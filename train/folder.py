@@ -38,6 +38,11 @@ def write_atomically(path: Path, text: str) -> None:
     partial.replace(path)
 
 
+def is_names(value: Any) -> bool:
+    """Whether a value from a file is a list of strings."""
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
+
+
 def check_format(record: dict[str, Any], path: Path) -> None:
     """Refuses a file that is not ours, or is from a later release."""
     if not isinstance(record.get("format"), int):
@@ -95,9 +100,7 @@ class RunFolder:
             raise UsageError(f"There is no run in {self.path}: it has no config.json.")
         saved = read_table(self._config)
         check_format(saved, self._config)
-        if not isinstance(saved.get("settings"), dict) or not isinstance(
-            saved.get("presets"), list
-        ):
+        if not isinstance(saved.get("settings"), dict) or not is_names(saved.get("presets")):
             raise UsageError(f"{self._config} is damaged: it lacks its settings or presets.")
         return saved
 
@@ -105,14 +108,16 @@ class RunFolder:
         """The spaces that the run was trained with."""
         saved = read_table(self._spaces, _MAX_BYTES)
         try:
-            pair = (space_from_json(saved[name]) for name in ("observation", "action"))
-            return Spaces(*pair, saved["max_episode_steps"] and int(saved["max_episode_steps"]))  # type: ignore
+            observation, action = (space_from_json(saved[key]) for key in ("observation", "action"))
+            limit = saved["max_episode_steps"]
+            return Spaces(observation, action, None if limit is None else int(limit))
         except Exception as error:
             raise UsageError(f"{self._spaces} is damaged: {error!r:.200}.") from None
 
     def read_networks(self) -> list[Any]:
         """The Keras config of each trunk, in the order in which they were built."""
-        return list(read_table(self._networks, _MAX_BYTES).get("trunks") or [])
+        trunks = read_table(self._networks, _MAX_BYTES).get("trunks")
+        return trunks if isinstance(trunks, list) else []
 
     def write(self, config: Config, own: Spaces, networks: list[Any]) -> None:
         """Describes the run."""

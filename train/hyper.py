@@ -46,7 +46,10 @@ class HyperFile:
         name = match[1].lower().replace("-", "_")
         if name not in self._agent.live:
             raise unknown("live setting", name, self._agent.live)
-        return name, self._agent.settings.declarations()[name].parse(match[2])
+        value = self._agent.settings.declarations()[name].parse(match[2])
+        if abs(value) > float(np.finfo(np.float32).max):
+            raise UsageError(f"{name}={value} is too large for float32.")
+        return name, value
 
     def _is_new(self) -> bool:
         status = self._path.stat()

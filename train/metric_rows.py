@@ -10,10 +10,17 @@ from ..data.text import read_text
 MAX_BYTES = 2**30
 
 
+def is_number(value: Any) -> bool:
+    """Whether a row's value is one that a chart can show."""
+    return isinstance(value, int | float) and abs(value) < 1e100
+
+
 def read_rows(path: Path) -> list[dict[str, Any]]:
     """The file's rows. A line that a kill cut short is skipped."""
     rows = []
-    for line in read_text(path, max_bytes=MAX_BYTES).splitlines():
+    for line in read_text(path, max_bytes=MAX_BYTES).split("\n"):
         with contextlib.suppress(ValueError, RecursionError):
-            rows.append(json.loads(line))
-    return [row for row in rows if isinstance(row, dict) and isinstance(row.get("step"), int)]
+            row = json.loads(line)
+            if isinstance(row, dict) and is_number(row.get("step")):
+                rows.append(row | {"step": int(row["step"])})
+    return rows

@@ -86,7 +86,8 @@ class Saver:
             if name in saved and (name in self._learned or name.split("/")[0] not in broken)
         ]
         assign_all(self._variables, checkpoint.read(names), checkpoint.path)
-        return [name for name in self._variables if name not in set(names)]
+        loaded = set(names)
+        return [name for name in self._variables if name not in loaded]
 
     def restore(self, warn: Callable[[str], None]) -> tuple[Checkpoint, list[str]] | None:
         """Loads the newest whole checkpoint. Returns it with the names that stay fresh."""

@@ -118,7 +118,7 @@ def is_plain(config: Any) -> bool:
     if "class_name" in config or "module" in config:
         name, module = str(config.get("class_name")), config.get("module")
         ours = module in _PLAIN_MODULES or (module == "keras" and name in _PLAIN_CLASSES)
-        is_class = name[0].isupper() and not any(part in name for part in _UNSAFE)
+        is_class = name[:1].isupper() and not any(part in name for part in _UNSAFE)
         if not ((ours and is_class) or (module is None and name in _PLAIN_VALUES)):
             return False
     return all(map(is_plain, config.values()))
