@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import subprocess
@@ -15,6 +16,13 @@ os.environ.update(TF_NUM_INTRAOP_THREADS="1", OMP_NUM_THREADS="1", CUDA_VISIBLE_
 os.environ["PYTHONPATH"] = str(TESTS)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def settled_heap():
+    """Spares the garbage collector from scanning TensorFlow's modules during every trace."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

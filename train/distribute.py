@@ -20,8 +20,6 @@ from .console import note
 from .settings import LaunchSettings
 from .team import Team
 
-# Paths and worker counts may differ between hosts.
-_LOCAL = ("num_workers", "init_from", "data", "eval_data", "images", "demonstrations")
 _LOST = (
     tf.errors.UnavailableError,
     tf.errors.DeadlineExceededError,
@@ -104,7 +102,11 @@ class Cluster(Team):
             offset += array.nbytes
 
     def join(self, config: Config) -> None:
-        own = {name: value for name, value in config.values().items() if name not in _LOCAL}
+        # Paths and worker counts may differ between hosts.
+        rules = {name: own.rules for name, own in config.declarations().items()}
+        local = {name for name, own in rules.items() if own.path and not own.built_in}
+        local |= {"num_workers", "init_from"}
+        own = {name: value for name, value in config.values().items() if name not in local}
         chief, *others = (self._value_from(rank, own) for rank in range(self.size))
         for rank, other in enumerate(others, 1):
             names = [name for name in chief | other if chief.get(name) != other.get(name)]

@@ -26,6 +26,7 @@ import cloudpickle
 from ..data.errors import UsageError
 from ..environments.processes import available_cores
 from ..environments.worker import exit_with_parent
+from . import startup
 from .settings import LaunchSettings
 
 _NAMESPACES = (["unshare", "--net"], ["unshare", "--user", "--map-root-user", "--net"])
@@ -135,9 +136,10 @@ def _work(job: str, count: int, rank: int) -> None:
     if sys.platform == "linux" and available_cores() >= count:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[rank::count])
     sys.path[:], pickled = pickle.loads(Path(job).read_bytes())
-    import tensorflow as tf
+    with startup.loading(for_good=True):
+        import tensorflow as tf
 
-    from .trainer import fit
+        from .trainer import fit
 
     settings = pickle.loads(pickled) | {"replicas": 1, "strategy": "multi_worker"}
     if settings.get("device", "auto") in ("auto", "gpu") and (
