@@ -1,6 +1,8 @@
 """A batch of gymnasium environments in this process."""
 
+import functools
 import importlib.util
+import operator
 import os
 import traceback
 import warnings
@@ -46,13 +48,21 @@ def failure(where: str, error: BaseException) -> EnvironmentFailure:
     return EnvironmentFailure(f"{where}: {type(error).__name__}: {error}\n{lines}".rstrip())
 
 
+_warned: dict = {}
+
+
+def _warn(text: str) -> None:
+    """A Python warning, once for each text, that shows no line of ours."""
+    warnings.warn_explicit(text, UserWarning, "lockstep", 0, registry=_warned)
+
+
 def close_all(name: str, closers: Iterable[Callable[[], Any]]) -> None:
     """Calls each. An error is only a warning, since it would hide the one that ended the run."""
     for close in closers:
         try:
             close()
         except Exception as error:
-            warnings.warn(str(failure(f"{name} failed to close", error)), stacklevel=1)
+            _warn(str(failure(f"{name} failed to close", error)))
 
 
 def reset_result(result: Any) -> tuple[Any, dict]:
@@ -114,6 +124,20 @@ def writer(space: spaces.Space, arrays: Nest, path: tuple = ()) -> Callable[[Any
     return write
 
 
+def _check_whole_numbers(name: str, space: spaces.Space, observation: Nest) -> None:
+    """Warns of values that a cast or a one-hot code would lose. It is too slow for every step."""
+    for path, leaf in leaves(space):
+        if leaf.dtype.kind == "f":
+            continue
+        value = np.asarray(functools.reduce(operator.getitem, path, observation))
+        kept = value.astype(leaf.dtype)
+        if (kept != value).any() or not (isinstance(leaf, spaces.Box) or leaf.contains(kept)):
+            _warn(
+                f"{name} gave an {field_name('observation', path)} that {leaf} cannot hold, so the "
+                "agent will not see it as it is."
+            )
+
+
 def in_own_type(leaf: Any, batch: np.ndarray) -> np.ndarray:
     """A copy of a batch of actions in their space's type."""
     if leaf.dtype == np.float64:  # Narrow bounds may have no float32 between them.
@@ -151,6 +175,7 @@ class GymnasiumBatch(Environment):
         indices: The indices to make.
         timeout: Seconds that one call to an environment may take; 0 for no limit.
         arrays: Where to write, if not to new arrays.
+        report: See `Watchdog`.
     """
 
     simulator = "gymnasium"
@@ -162,6 +187,7 @@ class GymnasiumBatch(Environment):
         indices: Sequence[int],
         timeout: float = 0,
         arrays: Step | None = None,
+        report: Callable[[], object] | None = None,
     ) -> None:
         self.name, self.num_envs, self._indices = name, len(indices), indices
         self.envs = [factory(index) for index in indices]
@@ -184,14 +210,17 @@ class GymnasiumBatch(Environment):
             lambda _, *pair: self._pairs.append(pair), self.observation_space, *self._arrays[3:]
         )
         self._steps = 0
-        self._watchdog = Watchdog(timeout)
+        self._watchdog = Watchdog(timeout, report)
 
     def reset(self, seed: int) -> Nest:
         self._steps = 0
         for row, (index, env) in enumerate(zip(self._indices, self.envs, strict=True)):
             self._watchdog.task = ("reset", row)
             try:
-                self._write(row, reset_result(env.reset(seed=episode_seed(seed, index)))[0])
+                observation, _ = reset_result(env.reset(seed=episode_seed(seed, index)))
+                self._write(row, observation)
+                if index == 0:
+                    _check_whole_numbers(self.name, self.observation_space, observation)
             except (Exception, SystemExit) as error:
                 raise failure(
                     f"Environment {index} of {self.name} failed to reset", error

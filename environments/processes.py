@@ -27,10 +27,14 @@ from .environment import Environment, Step
 from .host import EnvironmentFailure, Factory
 from .watchdog import timeout_message
 
-STEP, DONE, MORE = b"s", b"d", b"m"
-"""One byte asks for a step and one answers. `MORE` says that a pickled message follows."""
+STEP, DONE, MORE, BUSY = b"s", b"d", b"m", b"b"
+"""One byte asks for a step and one answers. `MORE` says that a pickled message follows.
+
+`BUSY` says that the worker has got further, since the timeout is for each of its environments.
+"""
 
 _START_SECONDS = 60
+_LONGEST_POLL = 2**31 - 1
 
 
 def available_cores() -> int:
@@ -99,8 +103,8 @@ class ProcessBatch(Environment):
                     self._start(file.fileno(), indices)
                 for worker in self._workers:
                     worker.connection.send(sys.path)
-                    worker.connection.send((name, pickled, layout, worker.indices))
-                self._wait(timeout and timeout + _START_SECONDS)
+                    worker.connection.send((name, pickled, layout, worker.indices, timeout))
+                self._wait(timeout and timeout * max(np.diff(bounds)) + _START_SECONDS)
             except BaseException:
                 self.close()
                 raise
@@ -140,12 +144,14 @@ class ProcessBatch(Environment):
             handle = worker.connection.fileno()
             poll = select.poll()
             poll.register(handle, select.POLLIN)
-            if not poll.poll(timeout * 1000 or None):
-                raise self._lost(worker, timeout_message(self._timeout))
-            try:
-                answer = os.read(handle, 1)
-            except ConnectionError:
-                answer = b""
+            answer = BUSY
+            while answer == BUSY:
+                if not poll.poll(min(timeout * 1000, _LONGEST_POLL) or None):
+                    raise self._lost(worker, timeout_message(self._timeout))
+                try:
+                    answer = os.read(handle, 1)
+                except ConnectionError:
+                    answer = b""
             if answer != DONE:
                 raise EnvironmentFailure(worker.connection.recv()) if answer else self._lost(worker)
 

@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from collections.abc import Callable
 
 _CHECKS_PER_TIMEOUT = 10
 
@@ -11,12 +12,13 @@ class Watchdog:
     """Raises `TimeoutError` in the main thread once one `task`, not None, lasts too long.
 
     The watched code only assigns `task`, which costs nothing next to a timer for every step.
+    With `report`, it raises nothing, and calls that now and then while tasks keep changing.
     """
 
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, report: Callable[[], object] | None = None) -> None:
         self.task: object = None
-        self._timeout = timeout
-        self._closed = threading.Event()
+        self._timeout, self._report = timeout, report
+        self._closed, self._reporting = threading.Event(), threading.Lock()
         # Only the main thread can take signals. SIGURG is one that nothing else expects.
         if timeout and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGURG, _interrupt)
@@ -28,13 +30,18 @@ class Watchdog:
         while not self._closed.wait(self._timeout / _CHECKS_PER_TIMEOUT):
             checks = checks + 1 if self.task is not None and self.task == seen else 0
             seen = self.task
-            if checks >= _CHECKS_PER_TIMEOUT:
+            if self._report:
+                with self._reporting:
+                    if seen is not None and not checks and not self._closed.is_set():
+                        self._report()
+            elif checks >= _CHECKS_PER_TIMEOUT:
                 _overdue.append(self._timeout)
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
                 time.sleep(self._timeout)
 
     def close(self) -> None:
-        self._closed.set()
+        with self._reporting:
+            self._closed.set()
 
 
 _overdue: list[float] = []

@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 import numpy as np
 
 from .host import EnvironmentFailure, GymnasiumBatch, episode_seed, failure
-from .processes import DONE, MORE, STEP
+from .processes import BUSY, DONE, MORE, STEP
 
 _SPIN_SECONDS = 5e-4
 
@@ -41,14 +41,19 @@ def _next_request(handle: int) -> bytes:
 
 def _serve(connection: Connection, memory: mmap.mmap) -> None:
     sys.path[:] = connection.recv()
-    name, pickled, layout, indices = connection.recv()
+    name, pickled, layout, indices, timeout = connection.recv()
     arrays, action, _ = layout.arrays(memory, slice(indices.start, indices.stop))
+    handle = connection.fileno()
+
+    def report() -> None:
+        with contextlib.suppress(OSError):
+            os.write(handle, BUSY)
+
     try:
-        batch = GymnasiumBatch(name, pickle.loads(pickled), indices, arrays=arrays)
+        batch = GymnasiumBatch(name, pickle.loads(pickled), indices, timeout, arrays, report)
     except Exception as error:
         where = f"A worker could not make {name} (--simulator=gymnasium needs no workers)"
         raise failure(where, error) from error
-    handle = connection.fileno()
     with batch:
         while os.write(handle, DONE) and (request := _next_request(handle)):
             if request == STEP:

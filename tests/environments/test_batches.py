@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import subprocess
 import threading
+import time
 import types
 
 import gymnasium
@@ -312,3 +313,23 @@ def test_a_tf_agents_environment_gets_its_actions_in_its_own_containers():
 
     env = EnvironmentSource(Stock, action_masks=False).recipe(0)
     assert env.step((1, 2))[1] == 2
+
+
+def test_the_timeout_is_for_each_environment_of_a_worker():
+    class Slow(probes.Counter):
+        def step(self, action):
+            time.sleep(0.2)
+            return super().step(action)
+
+    with EnvironmentSource(Slow, timeout=2).make(12, "processes", workers=1) as batch:
+        batch.reset(0)
+        assert batch.step(np.zeros(12, int)).reward.all()
+
+
+@pytest.mark.parametrize(
+    ("space", "value"), [(spaces.Box(0, 255, (2,), np.uint8), [0.5, 1]), (spaces.Discrete(3), 3)]
+)
+def test_a_first_observation_that_would_be_lost_is_pointed_out(space, value):
+    env = broken(observation_space=space, reset=lambda *_, **__: (value, {}))
+    with pytest.warns(match="cannot hold"):
+        record(env, steps=0)
