@@ -157,8 +157,13 @@ class Policy(library.policies.TFPolicy):
 
 def save_policy(agent: Agent, path: Path) -> None:
     """Writes the policy with TF-Agents' own `PolicySaver`."""
-    with silence():
-        library.policies.PolicySaver(Policy(agent), batch_size=None).save(str(path))
+    try:
+        with silence():
+            library.policies.PolicySaver(Policy(agent), batch_size=None).save(str(path))
+    except ValueError as error:  # Such as for keys that differ only in case.
+        raise UsageError(
+            f"TF-Agents cannot save this policy: {error!s:.300} Export a SavedModel instead."
+        ) from None
 
 
 class PyEnvironment(library.environments.PyEnvironment):
