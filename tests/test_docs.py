@@ -9,6 +9,7 @@ import sys
 import types
 from pathlib import Path
 
+import gymnasium
 import label_samples
 import numpy as np
 import play_samples
@@ -79,7 +80,7 @@ USERS_FILES = {
 
 @pytest.fixture
 def tiny(monkeypatch, tmp_path):
-    start = trainer.Trainer.__init__
+    start, make = trainer.Trainer.__init__, gymnasium.make
 
     def shrunk(self, *, hooks=(), **given):
         launch, settings = config.LaunchSettings.split(given)
@@ -88,7 +89,12 @@ def tiny(monkeypatch, tmp_path):
         steps = 8 + whole.agent.steps // 10_000 % 8 * 8
         start(self, hooks=hooks, **given | small | {"steps": steps, "debug": True})
 
+    def make_shrunk(name, **given):
+        known = TASKS[name].settings.declarations() if str(name) in TASKS else ()
+        return make(name, **given | {key: own for key, own in TINY.items() if key in known})
+
     monkeypatch.setattr(trainer.Trainer, "__init__", shrunk)
+    monkeypatch.setattr(gymnasium, "make", make_shrunk)
     monkeypatch.setitem(sys.modules, "snippet", types.ModuleType("snippet"))
     monkeypatch.setitem(DRAWN, "test", 4)
     monkeypatch.chdir(tmp_path)
