@@ -197,7 +197,9 @@ class ReinforceSettings(PolicyGradientSettings):
     """REINFORCE."""
 
     steps: int = 500_000
-    unroll_length: int = 64
+    unroll_length: int = setting(
+        64, "Steps of each environment between updates.", low=1, fixed=True
+    )
     optimizer: str = "rmsprop"
     learning_rate: float = 2e-3
     max_gradient_norm: float = 1.0
