@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 from .arrays import load_array, reading
 from .errors import UsageError
-from .spaces import array_dtype, field_name, leaves, map_space
+from .spaces import MASK_KEY, array_dtype, field_name, leaves, map_space
 from .transition import Nest, Transition
 
 MAX_EPISODES = 1_000_000
@@ -94,7 +94,10 @@ def _limits(leaf: Any, is_action: bool) -> tuple[Any, Any]:
 
 def _fit_leaf(where: str, leaf: Any, stored: Any, rows: int, is_action: bool) -> np.ndarray:
     if not getattr(stored, "shape", ()):
-        raise UsageError(f"{where} is missing, or is not an array. The environment has {leaf}.")
+        remedy = " To learn without masks, pass --noaction_masks." * where.endswith(MASK_KEY)
+        raise UsageError(
+            f"{where} is missing, or is not an array. The environment has {leaf}.{remedy}"
+        )
     if [size for size in stored.shape[1:] if size != 1] != [n for n in leaf.shape if n != 1]:
         raise UsageError(
             f"{where} has shape {tuple(stored.shape[1:])} at each step, but the environment's "

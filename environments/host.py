@@ -1,13 +1,8 @@
 """A batch of gymnasium environments in this process."""
 
 import functools
-import importlib.util
 import operator
-import os
-import traceback
-import warnings
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
@@ -18,51 +13,11 @@ from ..data.errors import UsageError
 from ..data.spaces import field_name, leaves, map_space, zeros
 from ..data.transition import Nest
 from .environment import Environment, Step
+from .failures import close_all, failure, same_object, warn_once
 from .watchdog import Watchdog
 
 Factory = Callable[[int], gymnasium.Env]
 """Makes the environment with a given index."""
-
-
-def _folders_to_hide() -> tuple[str, ...]:
-    """Ours and our frameworks', whose frames in a traceback are of no use to the user."""
-    parts = ("agents", "data", "environments", "networks", "train")
-    folders = [Path(__file__).parents[1] / part for part in parts]
-    for package in ("gymnasium", "importlib", "keras", "tensorflow"):
-        if (spec := importlib.util.find_spec(package)) and spec.origin:
-            folders.append(Path(spec.origin).parent)
-    return (*(f"{folder}{os.sep}" for folder in folders), "<frozen ")
-
-
-class EnvironmentFailure(UsageError):
-    """The user's environment raised, exited, hung or broke its own spaces."""
-
-
-def failure(where: str, error: BaseException) -> EnvironmentFailure:
-    """Says `where` the error arose, with the frames of the traceback that are the user's."""
-    if isinstance(error, UsageError):
-        return EnvironmentFailure(f"{where}: {error}")
-    hidden, frames = _folders_to_hide(), traceback.extract_tb(error.__traceback__)
-    frames = [frame for frame in frames if not frame.filename.startswith(hidden)]
-    lines = "".join(traceback.format_list(frames[-5:]))
-    return EnvironmentFailure(f"{where}: {type(error).__name__}: {error}\n{lines}".rstrip())
-
-
-_warned: dict = {}
-
-
-def _warn(text: str) -> None:
-    """A Python warning, once for each text, that shows no line of ours."""
-    warnings.warn_explicit(text, UserWarning, "lockstep", 0, registry=_warned)
-
-
-def close_all(name: str, closers: Iterable[Callable[[], Any]]) -> None:
-    """Calls each. An error is only a warning, since it would hide the one that ended the run."""
-    for close in closers:
-        try:
-            close()
-        except Exception as error:
-            _warn(str(failure(f"{name} failed to close", error)))
 
 
 def reset_result(result: Any) -> tuple[Any, dict]:
@@ -132,7 +87,7 @@ def _check_whole_numbers(name: str, space: spaces.Space, observation: Nest) -> N
         value = np.asarray(functools.reduce(operator.getitem, path, observation))
         kept = value.astype(leaf.dtype)
         if (kept != value).any() or not (isinstance(leaf, spaces.Box) or leaf.contains(kept)):
-            _warn(
+            warn_once(
                 f"{name} gave an {field_name('observation', path)} that {leaf} cannot hold, so the "
                 "agent will not see it as it is."
             )
@@ -156,14 +111,6 @@ def split_actions(space: spaces.Space, action: Nest) -> Sequence[Any]:
         return list(zip(*map(split_actions, space.spaces, action), strict=True))
     batch = in_own_type(space, action)
     return [batch[row, ...] for row in range(len(batch))]
-
-
-def same_object(name: str) -> UsageError:
-    """The error for a function such as `lambda: env`."""
-    return UsageError(
-        f"{name} returns the same environment each time it is called. "
-        "Make a new one in each call, or pass the environment itself."
-    )
 
 
 class GymnasiumBatch(Environment):
@@ -193,9 +140,8 @@ class GymnasiumBatch(Environment):
         self.envs = [factory(index) for index in indices]
         self.observation_space = self.envs[0].observation_space
         self.action_space = self.envs[0].action_space
-        if len(
-            {id(getattr(env.unwrapped, "tf_agents_env", env.unwrapped)) for env in self.envs}
-        ) < len(indices):
+        inner = {id(getattr(env.unwrapped, "tf_agents_env", env.unwrapped)) for env in self.envs}
+        if len(inner) < len(indices):
             raise same_object(name)
         for index, env in zip(indices, self.envs, strict=True):
             if _layout(env) != _layout(self.envs[0]):

@@ -24,7 +24,8 @@ from ..data.errors import UsageError
 from ..data.spaces import array_dtype, map_space
 from ..data.transition import Nest
 from .environment import Environment, Step
-from .host import EnvironmentFailure, Factory
+from .failures import EnvironmentFailure
+from .host import Factory
 from .watchdog import timeout_message
 
 STEP, DONE, MORE, BUSY = b"s", b"d", b"m", b"b"

@@ -14,7 +14,7 @@ from gymnasium.vector import VectorEnv
 from ..data.errors import UsageError
 from ..data.spaces import field_name, leaves
 from . import lookup
-from .host import failure
+from .failures import failure
 from .masks import ActionMask
 from .tf_agents_env import TfAgentsEnv, is_tf_agents
 from .wrappers import Latency

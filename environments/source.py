@@ -16,7 +16,8 @@ from ..data.errors import UsageError
 from ..data.spaces import action_mask, array_dtype, map_space
 from . import lookup
 from .environment import Environment
-from .host import GymnasiumBatch, close_all, failure, same_object
+from .failures import close_all, failure, same_object
+from .host import GymnasiumBatch
 from .masks import ActionMask, VectorActionMask, mask_source, single_spaces
 from .processes import Layout, ProcessBatch, available_cores
 from .recipe import Recipe, check_space

@@ -56,12 +56,14 @@ class Task(abc.ABC):
     Attributes:
         score: The result of `evaluate` that picks the best checkpoint.
         higher_is_better: Which way `score` improves.
+        latest_is_best: True where no score can rank checkpoints, as between rivals that both learn.
         score_uses_reward: If so, agents that ignore rewards pick by a score of their own.
         frames_per_second: How fast a video shows `frames`.
     """
 
     score = "return_mean"
     higher_is_better = True
+    latest_is_best = False
     score_uses_reward = True
     frames_per_second = 5.0
 

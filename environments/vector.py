@@ -11,7 +11,8 @@ from ..data.errors import UsageError
 from ..data.spaces import map_space
 from ..data.transition import Nest
 from .environment import Environment, Step
-from .host import close_all, empty_step, episode_seed, failure, in_own_type, writer
+from .failures import close_all, failure
+from .host import empty_step, episode_seed, in_own_type, writer
 from .masks import VectorActionMask
 from .watchdog import Watchdog
 from .wrappers import layers

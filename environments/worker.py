@@ -13,7 +13,8 @@ from multiprocessing.connection import Connection
 
 import numpy as np
 
-from .host import EnvironmentFailure, GymnasiumBatch, episode_seed, failure
+from .failures import EnvironmentFailure, failure
+from .host import GymnasiumBatch, episode_seed
 from .processes import BUSY, DONE, MORE, STEP
 
 _SPIN_SECONDS = 5e-4

@@ -18,7 +18,7 @@ from ..agents.agent import Agent
 from ..data.errors import UsageError
 from ..data.loops import compiled
 from ..data.transition import Nest
-from ..environments.host import failure
+from ..environments.failures import failure
 from ..networks.naming import named_variables
 from .startup import silence
 

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from ..data.errors import UsageError, unknown
+from ..data.paths import user_path
 from .folder import RunFolder
 from .metric_rows import is_number, read_rows
 
@@ -90,7 +91,7 @@ def mean_and_range(curves: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
 
 def plot_curves(logdirs: Any, output: str | os.PathLike, metrics: Sequence[str] = ()) -> Path:
     """Draws the runs' metrics. Runs that differ only in seed give a mean and a band."""
-    path = check_name(Path(output).expanduser())
+    path = check_name(user_path(output))
     groups = _group(
         [
             RunFolder(logdir)

@@ -11,8 +11,8 @@ from ..data import tensors
 from ..data.loops import scan
 from ..data.transition import Nest, Transition
 from ..environments.environment import Environment, Step
+from ..environments.failures import EnvironmentFailure
 from ..environments.graph import GraphEnvironment
-from ..environments.host import EnvironmentFailure
 from .actors import PureFunction, make_actor, specs_of
 from .episode_log import check_finite, diverged
 

@@ -1,11 +1,12 @@
 """What the binaries share: absl flags from settings, help, and errors without tracebacks."""
 
+import contextlib
 import dataclasses
 import json
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from absl import app, flags
@@ -19,6 +20,8 @@ from .config_files import expand_flag_files
 from .folder import RunFolder
 
 Sections = Mapping[str, Mapping[str, Declaration]]
+Results = Iterable[tuple[Any, str]]
+"""What a command finds: each result as fit for JSON, and as text."""
 
 
 def show_default(value: Any) -> str:
@@ -140,15 +143,18 @@ class ReadOptions(Settings):
         if not self.logdir:
             raise UsageError("Name the run's folder with --logdir.")
 
-    def show(self, result: Any, text: str) -> None:
-        """Prints the result as JSON or as text, as the user asked."""
-        print(json.dumps(result) if self.json else text, flush=True)
+    def show(self, results: Results) -> None:
+        """Prints each result as JSON or as text. With JSON, the user's code prints to stderr."""
+        stdout = sys.stdout
+        with contextlib.redirect_stdout(sys.stderr if self.json else stdout):
+            for result, text in results:
+                print(json.dumps(result) if self.json else text, file=stdout, flush=True)
 
 
 def reader(
-    name: str, options: type[ReadOptions], main: Callable[..., None], *, several: bool = False
+    name: str, options: type[ReadOptions], main: Callable[..., Results], *, several: bool = False
 ) -> Command:
-    """A command that calls `main(options, run)`, or with `several` passes a list of runs."""
+    """A command that shows `main(options, run)`, or with `several` passes a list of runs."""
     own = options.declarations()
     replaceable = {key: value for key, value in replaceable_settings().items() if key not in own}
 
@@ -163,7 +169,7 @@ def reader(
 
         settings = {key: value for key, value in given.items() if key in replaceable}
         runs = [Run(logdir, chosen.checkpoint, **settings) for logdir in chosen.logdir]
-        main(chosen, runs if several else runs[0])
+        chosen.show(main(chosen, runs if several else runs[0]))
 
     return Command(
         name, {"Flags": own, "In place of the run's own settings": replaceable}, open_and_run

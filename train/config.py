@@ -2,13 +2,14 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ..agents.registry import AGENTS
 from ..agents.settings import AgentSettings
 from ..data.errors import UsageError, unknown
+from ..data.paths import user_path
 from ..data.settings import Declaration, Settings
 from ..environments.registry import TASKS
 from . import user_code
@@ -86,11 +87,14 @@ class Config:
         ]
 
 
-def _absolute(value: Any) -> Any:
+def _absolute(value: Any, names: Collection[str]) -> Any:
+    """Where a setting takes `names` too, only what exists is taken for a path."""
     if isinstance(value, list | tuple):
-        return [_absolute(item) for item in value]
-    is_path = isinstance(value, str | Path) and value and Path(value).expanduser().exists()
-    return str(Path(value).expanduser().resolve()) if is_path else value
+        return [_absolute(item, names) for item in value]
+    if not isinstance(value, str | Path) or str(value).lower() in ("", "none", *names):
+        return value
+    is_name = "\0" in str(value) or (names and not user_path(value).exists())
+    return value if is_name else str(user_path(value).resolve())
 
 
 def _check_names(
@@ -126,9 +130,9 @@ def resolve(
         from_file | dict(given) | {name: user_code.label(value) for name, value in code.items()}
     )
     chosen |= {
-        name: _absolute(chosen[name])
+        name: _absolute(chosen[name], own.rules.built_in)
         for name, own in declarations.items()
-        if name in chosen and own.rules.path and chosen[name] not in own.rules.built_in
+        if name in chosen and own.rules.path
     }
     applied = [name for name in named if name != "none"]
     earlier = {name: own.rules.earlier for name, own in declarations.items()}

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.errors import UsageError, unknown
+from ..data.paths import user_path
 from ..data.text import read_text
 
 MAX_CONFIG_BYTES = 2**20
@@ -87,7 +88,7 @@ def read_table(path: Path, max_bytes: int = MAX_CONFIG_BYTES) -> dict[str, Any]:
 
 def read_config(path: Path) -> dict[str, Any]:
     """The settings in a `--config` file, which may be another run's `config.json`."""
-    table = read_table(path.expanduser())
+    table = read_table(user_path(path))
     if isinstance(table.get("settings"), dict) and "format" in table:
         table = table["settings"]
     settings = {name.strip().lower().replace("-", "_"): value for name, value in table.items()}
@@ -127,5 +128,5 @@ def expand_flag_files(arguments: Iterable[str]) -> list[str]:
                 raise UsageError(
                     f"{name} is past the limit of {MAX_FLAG_FILES} flag files. Does it name itself?"
                 )
-            waiting.extendleft(reversed(_flag_lines(Path(name).expanduser())))
+            waiting.extendleft(reversed(_flag_lines(user_path(name))))
     return expanded

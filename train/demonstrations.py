@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import Sequence
-from pathlib import Path
 
 from ..agents.imitation_settings import ImitationSettings
 from ..data.demonstration_files import Wanted, open_episodes
 from ..data.demonstrations import Demonstrations, LazyEpisodes, fit_episode, split_episodes
 from ..data.errors import UsageError
+from ..data.paths import user_path
 from ..data.pool import Pool, Pools
 from ..data.transition import Transition
 from .config import Config
@@ -22,7 +22,7 @@ def _find(config: Config, world: World, own: Spaces, files: contextlib.ExitStack
     settings = config.agent
     assert isinstance(settings, ImitationSettings)
     if paths := settings.demonstrations:
-        parts = [open_episodes(Path(path).expanduser(), Wanted(*own), files) for path in paths]
+        parts = [open_episodes(user_path(path), Wanted(*own), files) for path in paths]
         return split_episodes(", ".join(paths), parts, settings.validation_share)
     found = world.demonstrations()
     if not found:

@@ -10,7 +10,7 @@ from ..data.errors import UsageError
 from ..data.spaces import field_name, leaves
 from ..data.transition import Transition
 from ..environments.environment import Environment
-from ..environments.host import EnvironmentFailure
+from ..environments.failures import EnvironmentFailure
 
 
 def mark_steps(unroll: Transition) -> tf.Tensor:

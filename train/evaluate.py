@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from ..data.settings import setting
-from .command import ReadOptions, reader
+from .command import ReadOptions, Results, reader
 from .console import format_scores
 
 
@@ -23,8 +23,8 @@ class Options(ReadOptions):
     seed: int = setting(0, "Chooses the episodes.", low=0, high=2**31)
 
 
-def main(options: Options, runs: list[Any]) -> None:
-    """Prints the scores of a run, or their means over several."""
+def main(options: Options, runs: list[Any]) -> Results:
+    """Gives the scores of a run, or their means over several."""
     from .run import evaluate_runs
 
     how = {
@@ -34,7 +34,7 @@ def main(options: Options, runs: list[Any]) -> None:
     scores = evaluate_runs(runs, **how) if len(runs) > 1 else runs[0].evaluate(**how)
     lines = [f"{own['logdir']}: {format_scores(own)}" for own in scores.get("runs", [])]
     lines += [f"{name}: {_rounded(value)}" for name, value in scores.items() if name != "runs"]
-    options.show(scores, "\n".join(lines))
+    yield scores, "\n".join(lines)
 
 
 def _rounded(value: Any) -> str:

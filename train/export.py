@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from ..data.settings import setting
-from .command import ReadOptions, reader
+from .command import ReadOptions, Results, reader
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -21,10 +21,10 @@ class Options(ReadOptions):
     )
 
 
-def main(options: Options, run: Any) -> None:
+def main(options: Options, run: Any) -> Results:
     """Writes the export."""
     path = run.export(options.output or run.folder.path / "export", format=options.format)
-    options.show({"output": str(path)}, f"Wrote {path}.")
+    yield {"output": str(path)}, f"Wrote {path}."
 
 
 COMMAND = reader("export", Options, main)

@@ -11,6 +11,7 @@ import filelock
 from gymnasium import spaces
 
 from ..data.errors import UsageError
+from ..data.paths import user_path
 from ..data.spaces import space_from_json, space_to_json
 from .config import Config
 from .config_files import read_table
@@ -60,7 +61,7 @@ class RunFolder:
     def __init__(self, path: str | os.PathLike) -> None:
         if not str(path):
             raise UsageError("Name the run's folder with --logdir.")
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         self.checkpoints = self.path / "checkpoints"
         self.metrics = self.path / "metrics.jsonl"
         self.hyper = self.path / "hyper.txt"

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from ..data.settings import setting
-from .command import ReadOptions, reader
+from .command import ReadOptions, Results, reader
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -16,8 +16,8 @@ class Options(ReadOptions):
     )
 
 
-def main(options: Options, run: Any) -> None:
-    """Prints a line for each variable."""
+def main(options: Options, run: Any) -> Results:
+    """Gives a line for each variable."""
     rows = run.inspect(options.pattern)
     width = max(len(row["name"]) for row in rows)
     lines = [
@@ -26,7 +26,7 @@ def main(options: Options, run: Any) -> None:
     ]
     if options.pattern is not None:
         lines.append(f"{sum(row['matches'] for row in rows)} of {len(rows)} match (*).")
-    options.show(rows, "\n".join(lines))
+    yield rows, "\n".join(lines)
 
 
 COMMAND = reader("inspect", Options, main)

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from PIL import Image, ImageDraw, ImageFont
 
 from ..data.loops import compiled
-from ..environments.host import failure
+from ..environments.failures import failure
 from .evaluation import Player
 
 _HEIGHT, _WIDTH, _MARGIN, _CHART_TOP = 400, 400, 16, 170

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..data.errors import UsageError
 from ..data.settings import setting
-from .command import ReadOptions, reader
+from .command import ReadOptions, Results, reader
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -19,15 +19,15 @@ class Options(ReadOptions):
     output: str | None = setting(None, "A folder for pictures of the results.")
 
 
-def main(options: Options, run: Any) -> None:
-    """Prints a JSON line for each input."""
+def main(options: Options, run: Any) -> Results:
+    """Gives a JSON line for each input."""
     if not options.input:
         raise UsageError("Name a file or folder with --input.")
     given = {
         name: value for name in ("query", "refine", "output") if (value := getattr(options, name))
     }
     for result in run.predict(options.input, **given):
-        print(json.dumps(result), flush=True)
+        yield result, json.dumps(result)
 
 
 COMMAND = reader("predict", Options, main)

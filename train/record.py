@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from ..data.settings import setting
-from .command import ReadOptions, reader
+from .command import ReadOptions, Results, reader
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,7 @@ class Options(ReadOptions):
     seed: int = setting(0, "Chooses the episodes.", low=0, high=2**31)
 
 
-def main(options: Options, run: Any) -> None:
+def main(options: Options, run: Any) -> Results:
     """Writes the dataset."""
     path = run.record(
         options.output or run.folder.path / "recording-v0",
@@ -25,7 +25,7 @@ def main(options: Options, run: Any) -> None:
         stochastic=options.stochastic,
         seed=options.seed,
     )
-    options.show(
+    yield (
         {"output": str(path), "episodes": options.episodes},
         f"Wrote {options.episodes:,} episodes to {path}.",
     )

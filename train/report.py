@@ -26,7 +26,7 @@ def main(given: dict[str, Any]) -> None:
     path = plot_curves(
         options.logdir, options.output or Path(options.logdir[0]) / "curves.png", options.metric
     )
-    options.show({"output": str(path)}, f"Wrote {path}.")
+    options.show([({"output": str(path)}, f"Wrote {path}.")])
 
 
 COMMAND = Command("report", {"Flags": Options.declarations()}, main)

@@ -15,6 +15,7 @@ import numpy as np
 from ..agents.agent import Agent
 from ..data import tensors
 from ..data.errors import UsageError
+from ..data.paths import user_path
 from ..data.randomness import seeded_globals
 from ..environments.episodes import confidence_interval
 from . import assembly, patterns, saved_model
@@ -135,7 +136,7 @@ class Run:
         """Writes a SavedModel, TFLite for a `.tflite` name, or with "tf_agents" its policy."""
         agent, task = self.agent, make_task(self.config, self.folder, note)
         with contextlib.closing(task) if task else contextlib.nullcontext():
-            return saved_model.export(agent, Path(output).expanduser(), format, task)
+            return saved_model.export(agent, user_path(output), format, task)
 
     def predict(self, input: PathLike, **options: Any) -> Iterator[dict[str, Any]]:
         """A task's answer for each input in a file or folder. Takes the command's options."""
@@ -150,7 +151,7 @@ class Run:
         if not takes_any and (strays := options.keys() - parameters.keys()):
             raise UsageError(f"{', '.join(strays)} does not apply to {self.config.run.env}.")
         with contextlib.closing(task):
-            yield from task.predict(self.agent, Path(input).expanduser(), **options)
+            yield from task.predict(self.agent, user_path(input), **options)
 
     def visualize(
         self, output: PathLike, episodes: int = 1, *, split: str | None = None, seed: int = 0
@@ -160,7 +161,7 @@ class Run:
 
         self._check_split(split)
         _check_play(episodes, seed)
-        path = Path(output).expanduser()
+        path = user_path(output)
         with self.world() as world:
             if isinstance(world, TaskWorld) and path.suffix.lower() == ".png":
                 figure = world.task.chart(self.agent, split=split)
@@ -180,7 +181,7 @@ class Run:
     ) -> Path:
         """Writes episodes as a Minari dataset, in a new folder."""
         _check_play(episodes, seed)
-        path = Path(output).expanduser()
+        path = user_path(output)
         with self.world() as world:
             seed += _RECORDING_SEED
             record(self.config, world, self.agent, path, episodes, seed, stochastic)
@@ -258,7 +259,7 @@ def sweep_runs(
     """Sweeps each run, draws them in one chart, and returns their results by folder."""
     from .charts import check_name, plot_sweeps
 
-    path = check_name(Path(output).expanduser())
+    path = check_name(user_path(output))
     results = {
         str(run.folder.path): run.sweep(latencies, intervals, episodes) for run in _open(runs)
     }

@@ -54,6 +54,7 @@ class Session:
         step: Environment steps so far, over all replicas.
         seconds: Time spent training before this launch.
         score, score_sign: The result that picks the best checkpoint, and -1 if lower is better.
+        latest_is_best: Whether the step picks it instead.
     """
 
     def __init__(
@@ -134,8 +135,9 @@ class Session:
         resources.callback(self.driver.close)
         self.curriculum = Curriculum(self)
         self.score, self.score_sign = self.world.score, 1 if self.world.higher_is_better else -1
+        self.latest_is_best = self.world.latest_is_best
         if self.agent.score and self.world.score_uses_reward:
-            self.score, self.score_sign = self.agent.score, -1
+            self.score, self.score_sign, self.latest_is_best = self.agent.score, -1, False
 
     def reset_environments(self) -> None:
         """Starts new episodes everywhere."""

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from ..data.settings import setting
-from .command import ReadOptions, reader
+from .command import ReadOptions, Results, reader
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -21,8 +21,8 @@ class Options(ReadOptions):
     episodes: int = setting(20, "Episodes for each pair.", low=1, high=10**6)
 
 
-def main(options: Options, runs: list[Any]) -> None:
-    """Draws the chart, and prints its numbers."""
+def main(options: Options, runs: list[Any]) -> Results:
+    """Draws the chart, and gives its numbers."""
     from .run import sweep_runs
 
     output = options.output or runs[0].folder.path / "sweep.png"
@@ -33,7 +33,7 @@ def main(options: Options, runs: list[Any]) -> None:
         for name, rows in results.items()
         for row in rows
     ]
-    options.show(results, "\n".join([*lines, f"Wrote {output}."]))
+    yield results, "\n".join([*lines, f"Wrote {output}."])
 
 
 COMMAND = reader("sweep", Options, main, several=True)

@@ -154,7 +154,8 @@ class Trainer:
             seed=derive_seed(run.seed, 2),
         )
         scores |= self.agent.validate(scores["length_mean"])
-        session.saver.offer(self.step, scores[session.score] * session.score_sign)
+        rank = self.step if session.latest_is_best else scores[session.score] * session.score_sign
+        session.saver.offer(self.step, float(rank))
         headline = {name: scores[name] for name in (session.score, "return_mean", "length_mean")}
         session.console.say(f"Step {self.step:,}: {format_scores(headline)}")
         return scores
@@ -255,7 +256,7 @@ class Trainer:
             best = saver.best_score * session.score_sign
             result = (
                 f" Best {session.score}: {best:.5g}, at step {saver.best_step:,}."
-                if math.isfinite(best)
+                if math.isfinite(best) and not session.latest_is_best
                 else ""
             )
             say(

@@ -10,7 +10,7 @@ import keras
 from gymnasium import spaces
 
 from ..data.errors import UsageError, unknown
-from ..environments.host import failure
+from ..environments.failures import failure
 from ..networks.builders import Builder, join, keras_inputs
 
 BUILDERS = {
@@ -48,8 +48,16 @@ _PLAIN_VALUES = (
 _UNSAFE = ("Lambda", "Lookup", "TextVectorization", "TFSMLayer", "Torch", "Flax", "Jax")
 
 
+def _copy_layer(layer: keras.Layer) -> keras.Layer:
+    """Keras will not rebuild a Python lambda from its config. It has no weights to keep apart."""
+    is_lambda = isinstance(layer, keras.layers.Lambda)
+    return layer if is_lambda else type(layer).from_config(layer.get_config())
+
+
 def _copy(model: keras.Model) -> keras.Model:
-    copy = keras.models.clone_model(model)
+    has_layers = isinstance(model, keras.Sequential | keras.Function)
+    how = {"clone_function": _copy_layer, "recursive": True} if has_layers else {}
+    copy = keras.models.clone_model(model, **how)
     if model.built:
         if not copy.built:
             copy.build_from_config(model.get_build_config())

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.errors import UsageError, unknown
-from ..environments.host import failure
+from ..environments.failures import failure
 
 
 def names_code(value: str) -> bool:

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from ..data.settings import setting
-from .command import ReadOptions, reader
+from .command import ReadOptions, Results, reader
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -21,11 +21,11 @@ class Options(ReadOptions):
     seed: int = setting(0, "Chooses the episodes.", low=0, high=2**31)
 
 
-def main(options: Options, run: Any) -> None:
+def main(options: Options, run: Any) -> Results:
     """Writes the video."""
     output = options.output or run.folder.path / "video.mp4"
     path = run.visualize(output, options.episodes, split=options.split, seed=options.seed)
-    options.show({"output": str(path)}, f"Wrote {path}.")
+    yield {"output": str(path)}, f"Wrote {path}."
 
 
 COMMAND = reader("visualize", Options, main)

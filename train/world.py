@@ -30,13 +30,13 @@ class World(abc.ABC):
 
     Attributes:
         score, higher_is_better: The result of `evaluate` that picks the best checkpoint.
-        score_uses_reward: See `Task`.
+        latest_is_best, score_uses_reward: See `Task`.
         fixed_size: The only `num_envs` there is, if any.
         shared: Whether evaluating disturbs the training batch.
     """
 
     score, higher_is_better = "return_mean", True
-    score_uses_reward = True
+    latest_is_best, score_uses_reward = False, True
     fixed_size: int | None = None
     shared = False
     _config: Config
@@ -185,7 +185,7 @@ class TaskWorld(World):
             )
         self.task, self._config = task, config
         self.score, self.higher_is_better = task.score, task.higher_is_better
-        self.score_uses_reward = task.score_uses_reward
+        self.latest_is_best, self.score_uses_reward = task.latest_is_best, task.score_uses_reward
 
     def make_limited(self, num_envs: int, simulator: str, limit: int) -> Environment:
         return self.task.make_environment(num_envs, limit)

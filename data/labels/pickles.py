@@ -3,6 +3,7 @@
 Even NumPy's constructors can be made to read arbitrary memory, so stand-ins take their place.
 """
 
+import contextvars
 import io
 import math
 import pickle
@@ -17,6 +18,8 @@ from ..errors import UsageError
 from .records import read_bytes
 
 MAX_VALUES = 20_000_000
+# Counted over the whole file, since it may make many arrays of the same few bytes.
+_values = contextvars.ContextVar("values", default=0)
 
 
 class _Type:
@@ -29,8 +32,9 @@ class _Type:
 
 def _nest(values: Any, code: Any, shape: Any, is_fortran: bool) -> Any:
     """Nested lists from an array's raw bytes, or from the list of its objects."""
-    if math.prod(max(int(side), 1) for side in shape) > MAX_VALUES:
-        raise ValueError(f"an array has more than the limit of {MAX_VALUES:,} values")
+    _values.set(_values.get() + math.prod(max(int(side), 1) for side in shape))
+    if _values.get() > MAX_VALUES:
+        raise ValueError(f"its arrays have more than the limit of {MAX_VALUES:,} values")
     if isinstance(values, list):
         return np.fromiter(values, object, len(values)).reshape(shape).tolist()
     if np.dtype(code).kind not in "biufU":
@@ -110,6 +114,7 @@ def _unpickle(file: io.BytesIO, path: Path) -> Any:
 def read_pickle(path: Path) -> Any:
     """A Python 2 or 3 pickle, with arrays and tuples as lists."""
     content = read_bytes(path)
+    _values.set(0)
     # A text pickle that passed through Windows has CRLF, which no binary one starts with.
     if content.partition(b"\n")[0].endswith(b"\r") and content.startswith(b"(l"):
         content = content.replace(b"\r\n", b"\n")
@@ -120,6 +125,7 @@ def read_array(path: Path) -> Any:
     """A numeric or pickled `.npy` file, as nested lists."""
     file = io.BytesIO(read_bytes(path))
     formats = np.lib.format
+    _values.set(0)
     with reading(f"{path} as NumPy data"):
         is_first = formats.read_magic(file) == (1, 0)
         read_header = formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...data.errors import UsageError, unknown
+from ...data.paths import user_path
 from ...data.plays.dataset import SPLITS, read_plays, split_by_game
 from ...data.plays.play import Play
 from .reel import Reel
@@ -23,7 +24,7 @@ class Splits:
     def _parts(self) -> dict[str, list[Play]]:
         if not self._settings.data:
             raise UsageError("Basketball needs recorded plays. Name a folder or file with --data.")
-        path = Path(self._settings.data).expanduser()
+        path = user_path(self._settings.data)
         parts = split_by_game(read_plays(path, self._say), path)
         sizes = ", ".join(f"{split} {len(parts[split]):,}" for split in reversed(SPLITS))
         self._say(f"Plays, split by game: {sizes}.")
@@ -31,7 +32,7 @@ class Splits:
 
     @functools.cached_property
     def _others(self) -> list[Play]:
-        path = Path(str(self._settings.eval_data)).expanduser()
+        path = user_path(str(self._settings.eval_data))
         plays = read_plays(path, self._say)
         if self._settings.data and not Path(self._settings.data).exists():
             self._say(f"{self._settings.data} is gone, so games in both cannot be left out.")

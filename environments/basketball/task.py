@@ -142,6 +142,7 @@ class GameTask(_BasketballTask):
     def __init__(self, context: TaskContext) -> None:
         super().__init__(context)
         self.score = "defense_return" if context.settings.frozen == "attack" else "return_mean"
+        self.latest_is_best = bool(context.settings.sides) and not context.settings.frozen
 
     def _dynamics(self, reel: Reel, max_episode_steps: int | None = None) -> game.Game:
         return game.Game(reel, max_episode_steps, self._settings.rule_defense)

@@ -14,6 +14,7 @@ from ...data.arrays import reading
 from ...data.errors import UsageError
 from ...data.feature_cache import FeatureCache
 from ...data.loops import compiled
+from ...data.paths import user_path
 from ...data.text import plain
 from . import guidance
 from .encoders import Encoders, Networks
@@ -154,7 +155,7 @@ class Perception:
         if own := self.encoders.own.get("images"):
             digest.update(own.version.encode())
             keys = [hashlib.sha256(view.photo.name.encode()).hexdigest() for view in views]
-        folder = Path(self.settings.feature_cache or self.path.parent).expanduser()
+        folder = user_path(self.settings.feature_cache or self.path.parent)
         path = folder / f"features-{digest.hexdigest()[:16]}.h5"
         cache = FeatureCache(path, self.fitted["map_shape"].tolist(), say)
 

@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from ...data.errors import UsageError, unknown
 from ...data.labels.dataset import Splits, hold_out, read_dataset
 from ...data.labels.records import split_name
+from ...data.paths import user_path
 from ...data.photos import Photo
 from .queries import with_templates
 from .scenes import shape_scene, word_scene
@@ -23,8 +23,8 @@ class PhotoSource:
 
     def _read(self, path: str) -> Splits:
         settings = self._settings
-        images = settings.images and Path(settings.images).expanduser()
-        splits = read_dataset(Path(path).expanduser(), images, self._say)
+        images = settings.images and user_path(settings.images)
+        splits = read_dataset(user_path(path), images, self._say)
         boxes = (box for photos in splits.values() for photo in photos for box in photo.boxes)
         if settings.has_query and not any(box.sentences for box in boxes):
             self._say("There are no sentences, so queries are templates of class and position.")

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from ...data.errors import UsageError
 from ...data.loops import compiled
+from ...data.paths import user_path
 from ...data.photos import Photo
 from ...data.text import plain
 from ..environment import Environment
@@ -184,7 +185,7 @@ class Localization(Task):
     ) -> Iterator[dict[str, Any]]:
         """`output` is a folder for copies of the photos with their boxes drawn."""
         finder = Finder(self.perception, policy)
-        folder = Path(output).expanduser() if output else None
+        folder = user_path(output) if output else None
         return finder.predict(path, query, folder, self._context.say)
 
     def signatures(self, policy: Policy) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from ...data.errors import UsageError
 from ...data.instances import check_instance
 from ...data.permutations import MAX_VALUE
-from ..host import failure
+from ..failures import failure
 from .problem import Problem
 
 

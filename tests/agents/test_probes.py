@@ -257,7 +257,8 @@ def test_sacs_critics_keep_running_statistics_and_take_any_builder(trainer):
 
 
 def test_a_builder_that_gives_one_model_again_still_has_a_target_network(trainer):
-    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(4)])
+    layers = [keras.layers.Dense(4), keras.layers.Lambda(lambda features: 2 * features)]
+    model = keras.Sequential([keras.Input((4,)), *layers])
     assert (
         "target/0/kernel"
         in trainer(agent="dqn", network=lambda: model, debug=True).agent.variables()

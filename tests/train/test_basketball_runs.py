@@ -4,6 +4,7 @@ import pytest
 from play_samples import write_plays
 
 from lockstep.data.errors import UsageError
+from lockstep.environments.basketball.task import GameTask
 from lockstep.train import fit
 from lockstep.train.config import resolve
 from lockstep.train.settings import LaunchSettings
@@ -67,6 +68,17 @@ def test_two_checkpoints_join_into_one_policy_whose_frozen_side_stays(data, defe
     assert scores["defense_return"] == -scores["attack_return"] == -scores["return_mean"]
 
 
+def test_between_two_learning_sides_the_latest_checkpoint_is_best(data, tmp_path, monkeypatch):
+    falling = iter([2.0, 1.0])
+    monkeypatch.setattr(
+        GameTask, "evaluate", lambda *_, **__: {"return_mean": next(falling), "length_mean": 1}
+    )
+    steps = SMALL["num_envs"] * SMALL["unroll_length"]
+    given = SMALL | ONE_UPDATE | {"steps": 2 * steps, "eval_every": steps}
+    fit(agent="ppo", env=GAME, data=data, logdir=tmp_path, debug=True, **given)
+    assert (tmp_path / "checkpoints" / f"best-{2 * steps}").exists()
+
+
 def test_the_originals_preset_has_its_curriculum():
     config = resolve({"agent": "gail", "env": DEFENSE}, LaunchSettings(preset=("chen_defense",)))
     stages = plan_stages(config.run.stages, config.agent)
@@ -77,7 +89,7 @@ def test_the_originals_preset_has_its_curriculum():
     ("given", "message"),
     [
         ({}, "--data"),
-        ({"data": "nowhere"}, "There is no file or folder nowhere"),
+        ({"data": "nowhere"}, "There is no file or folder .*nowhere"),
         ({"env_kwargs": {"data": "plays"}}, "no env_kwargs"),
         ({"frozen": "attack", "rule_defense": True}, "leave out --frozen"),
     ],

@@ -13,6 +13,7 @@ from lockstep.data import UsageError
 from lockstep.train import evaluate_runs, fit, plot_curves, sweep_runs
 from lockstep.train.charts import mean_and_range
 from lockstep.train.cli import COMMANDS
+from lockstep.train.command import ReadOptions
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +63,11 @@ def test_json_is_all_that_evaluate_prints_for_several_runs(lockstep, runs, tmp_p
     scores = json.loads(result.stdout)
     assert (scores, result.stderr) == (evaluate_runs(runs, 3), "")
     assert scores["return_mean"] == np.mean([own["return_mean"] for own in scores["runs"]])
+
+
+def test_what_the_users_code_prints_stays_out_of_the_json(capsys):
+    ReadOptions(logdir="run", json=True).show((print("noise") or {"a": 1}, "") for _ in range(1))
+    assert tuple(capsys.readouterr()) == ('{"a": 1}\n', "noise\n")
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".gif"])

@@ -100,3 +100,13 @@ def test_a_run_saved_before_a_setting_existed_keeps_its_behaviour():
     assert resolve({}, saved=saved).agent.reward_scale_floor == 1
     del saved["settings"]["reward_scale_floor"]
     assert resolve({}, saved=saved).agent.reward_scale_floor == 0
+
+
+def test_paths_are_saved_whole_and_names_as_they_are(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "words").mkdir()
+    names = {"image_encoder": "hf://a/b", "sentence_encoder": "words"}
+    paths = {"data": "~no_such_user", "feature_cache": "not_made_yet"}
+    saved = resolve({"env": "lockstep/ReferringExpression-v0"} | names | paths).values()
+    expected = names | {name: str(tmp_path / path) for name, path in paths.items()}
+    assert {name: saved[name] for name in expected} == expected

@@ -6,6 +6,7 @@ import pytest
 from label_samples import write
 
 from lockstep.data.errors import UsageError
+from lockstep.data.labels import pickles
 from lockstep.data.labels.image_list import read_image_list
 from lockstep.data.labels.pickles import read_array, read_pickle
 
@@ -59,3 +60,11 @@ def test_a_tiny_pickle_takes_neither_all_memory_nor_for_ever(tmp_path):
     for content, cause in ((doubling_key, "unhashable"), (long_bytearray, "cut short")):
         with pytest.raises(UsageError, match=cause):
             read_pickle(write(tmp_path / "a.p", content))
+
+
+def test_the_limit_on_values_holds_for_all_of_a_files_arrays_together(tmp_path, monkeypatch):
+    monkeypatch.setattr(pickles, "MAX_VALUES", 10)
+    one = write(tmp_path / "one.p", pickle.dumps(np.zeros(6)))
+    assert read_pickle(one) == read_pickle(one) == [0] * 6
+    with pytest.raises(UsageError, match="limit of 10 values"):
+        read_pickle(write(tmp_path / "two.p", pickle.dumps([np.zeros(6), np.zeros(6)])))
