@@ -35,7 +35,8 @@ def share_interval(hits: int, count: int) -> list[float]:
     """Wilson's 95% interval for a share, which stays inside 0 to 1."""
     z = 1.959964
     reach = z * math.sqrt(hits * (count - hits) / count + z * z / 4)
-    return [(hits + z * z / 2 + side * reach) / (count + z * z) for side in (-1, 1)]
+    ends = [(hits + z * z / 2 + side * reach) / (count + z * z) for side in (-1, 1)]
+    return np.clip(ends, 0, 1).tolist()
 
 
 def search_scores(traces: Sequence[Trace], searches: Sequence[Search], trigger: int) -> dict:
