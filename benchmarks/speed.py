@@ -85,7 +85,7 @@ def cases(shapes):
     yield "sac", "256-256, batch 256", sac | replay | {"steps": 20_000}, both
     shape = "64x128/1/4"
     yield "tf_agents", shape, ppo(shape, steps=10**8, driver="tf_agents"), ["tf_agents"]
-    yield "solve", "16x64/4/10", ppo("16x64/4/10", steps=102_400, solve=True), list(PEERS)
+    yield "solve", "16x64/4/10", ppo("16x64/4/10", steps=1_024_000, solve=True), list(PEERS)
 
 
 def python_for(name, folder):

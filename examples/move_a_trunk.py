@@ -15,5 +15,5 @@ fit(
     activation="relu",
     # The second source starts the value network from the same trunk.
     init_from=["discrete", "discrete,include=^policy/,rename=^policy:value"],
-    init_exclude="head",
+    init_exclude="head|reward",
 )

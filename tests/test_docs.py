@@ -90,7 +90,7 @@ def tiny(monkeypatch, tmp_path):
         start(self, hooks=hooks, **given | small | {"steps": steps, "debug": True})
 
     def make_shrunk(name, **given):
-        known = TASKS[name].settings.declarations() if str(name) in TASKS else ()
+        known = TASKS[name].settings.declarations() if "networks" in given else ()
         return make(name, **given | {key: own for key, own in TINY.items() if key in known})
 
     monkeypatch.setattr(trainer.Trainer, "__init__", shrunk)

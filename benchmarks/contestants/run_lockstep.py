@@ -1,9 +1,10 @@
 """Lockstep, with its default logging and checkpoints."""
 
+import contextlib
 import sys
 import tempfile
 
-from clock import JOB, SOLVED, Clock
+from clock import EVALUATE_EVERY, JOB, SOLVED, Clock
 
 from lockstep.train import Trainer
 
@@ -19,5 +20,7 @@ def hook(trainer, row):
 with tempfile.TemporaryDirectory() as logdir:
     settings |= {"logdir": logdir, "preset": "none", "quiet": True}
     if JOB.get("solve"):
-        sys.exit(not any(score["return_mean"] >= SOLVED for score in Trainer(**settings).scores()))
+        scores = Trainer(eval_every=EVALUATE_EVERY, **settings).scores()
+        with contextlib.closing(scores):
+            sys.exit(not any(score["return_mean"] >= SOLVED for score in scores))
     Trainer(hooks=[hook], eval_every=0, **settings).train()

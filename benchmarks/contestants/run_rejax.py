@@ -8,7 +8,7 @@ from clock import EVALUATE_EVERY, JOB, SOLVED, Clock
 from rejax import PPO
 
 period = JOB["num_envs"] * JOB["unroll_length"]
-steps = JOB["steps"] if JOB.get("solve") else period * max(1, 65_536 // period)
+steps = EVALUATE_EVERY if JOB.get("solve") else period * max(1, 65_536 // period)
 algorithm = PPO.create(
     env=JOB["env"],
     agent_kwargs={"hidden_layer_sizes": JOB["hidden_sizes"], "activation": "tanh"},
@@ -18,12 +18,19 @@ algorithm = PPO.create(
     num_epochs=JOB["num_epochs"],
     learning_rate=1e-3,
     total_timesteps=steps,
-    eval_freq=EVALUATE_EVERY if JOB.get("solve") else steps,
+    eval_freq=steps,
     skip_initial_evaluation=True,
 )
 if JOB.get("solve"):
-    _, (_, returns) = jax.jit(algorithm.train)(jax.random.PRNGKey(0))
-    sys.exit(bool(returns.mean(1).max() < SOLVED))
+    state = jax.jit(algorithm.init_state)(jax.random.PRNGKey(0))
+    # Weakly typed numbers would change type in the first call, and so compile it twice.
+    state = jax.tree.map(lambda leaf: leaf.astype(leaf.dtype), state)
+    train = jax.jit(lambda state: algorithm.train(train_state=state))
+    for _ in range(JOB["steps"] // EVALUATE_EVERY):
+        state, (_, returns) = train(state)
+        if returns.mean() >= SOLVED:
+            sys.exit()
+    sys.exit("not solved")
 train, clock = jax.jit(algorithm.replace(eval_callback=lambda *_: ()).train), Clock()
 for call in itertools.count(1):
     jax.block_until_ready(train(jax.random.PRNGKey(call)))

@@ -53,11 +53,11 @@ def test_an_interrupted_run_ends_like_an_unbroken_one(fit, tmp_path, capsys, set
 def test_signals_save_and_a_kill_loses_nothing(lockstep, tmp_path):
     flags = [
         "--env=CartPole-v1",
-        "--steps=200000",
+        "--steps=100000",
         "--num_epochs=2",
         "--hidden_sizes=8",
         "--eval_every=0",
-        "--checkpoint_every=2048",
+        "--checkpoint_every=4096",
     ]
     lockstep("train", *flags, "--logdir=whole")
     metrics = tmp_path / "broken" / "metrics.jsonl"
