@@ -49,6 +49,7 @@ class Config:
     Attributes:
         presets: The names of the presets that went into it.
         code: What the caller gave, in this process, for the settings that may hold code.
+        given: The settings that the caller chose in this process, as flags or in `--config`.
     """
 
     run: RunSettings
@@ -56,6 +57,7 @@ class Config:
     task: Settings | None
     presets: tuple[str, ...] = ()
     code: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    given: frozenset[str] = frozenset()
 
     def _parts(self) -> list[Settings]:
         return [part for part in (self.run, self.agent, self.task) if part]
@@ -166,6 +168,7 @@ def resolve(
         task.settings.pick(values) if task else None,
         tuple(dict.fromkeys(applied)),
         code,
+        frozenset(chosen),
     )
     _check_names(chosen, config.declarations(), run.agent, run.env)
     plan_stages(config.run.stages, config.agent)
