@@ -1,10 +1,10 @@
 """Refusing a buffer that will not fit, before it is made."""
 
 import numpy as np
-import psutil
 import tensorflow as tf
 
 from .errors import UsageError
+from .machine import free_memory
 from .transition import Nest
 
 
@@ -15,7 +15,7 @@ def row_bytes(specs: Nest) -> int:
 
 def check_fits(specs: Nest, rows: int, setting: str) -> None:
     """Raises unless `rows` values fit twice: saving and restoring them takes a copy."""
-    needed, free = 2 * rows * row_bytes(specs), psutil.virtual_memory().available
+    needed, free = 2 * rows * row_bytes(specs), free_memory()
     if needed > free:
         raise UsageError(
             f"{setting} needs {needed / 1e9:,.1f} GB of memory, but {free / 1e9:,.1f} GB is free. "

@@ -19,6 +19,14 @@ MARK = "lockstep-rl output"
 _SCRATCH = ".lockstep-partial-"
 
 
+class WriteFailure(UsageError):
+    """The disk is full, or does not let us write."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"Could not write {path}: {reason}.")
+        self.reason = reason
+
+
 def is_marked(path: Path) -> bool:
     """Whether the file holds `MARK`."""
     if not path.stat().st_size:
@@ -50,15 +58,15 @@ def check_inside(root: Path, path: Path) -> Path:
 
 
 def flush(path: Path) -> None:
-    """Waits until a file, or a folder's list of names, is on the disk."""
-    if path.is_dir() and os.name != "posix":
-        return
-    # Windows flushes only what is open for writing.
-    handle = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    try:
-        os.fsync(handle)
-    finally:
-        os.close(handle)
+    """Waits until a file, or where the system can, a folder's list of names is on the disk."""
+    is_folder = path.is_dir()
+    with contextlib.suppress(*[OSError] if is_folder else []):
+        # Windows flushes only what is open for writing.
+        handle = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
 
 
 @contextlib.contextmanager
@@ -67,7 +75,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UsageError(f"Could not write {path}: {error.strerror or error}.") from error
+        raise WriteFailure(path, error.strerror or str(error)) from error
 
 
 @contextlib.contextmanager
@@ -78,6 +86,24 @@ def _scratch(parent: Path) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove(path: Path) -> None:
+    """Deletes what has a reserved name. A folder is renamed first, so that none is left in half."""
+    if path.is_dir() and not path.is_symlink():
+        trash = path.with_name(f"{_SCRATCH}trash")
+        if path != trash:
+            remove(trash)
+            path.rename(trash)
+        shutil.rmtree(trash)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Deletes the scratch that a killed writer left, in a folder where nobody is writing."""
+    for path in folder.glob(f"{_SCRATCH}*"):
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def check_file(path: Path, is_ours: Callable[[Path], bool] = is_marked) -> None:

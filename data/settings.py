@@ -31,6 +31,7 @@ class Rules(NamedTuple):
     replaceable: bool = False
     zero_with: str | None = None
     earlier: Any = None
+    counts_steps: bool = False
 
 
 def setting(default: Any, help: str, **rules: Any) -> Any:
@@ -47,6 +48,7 @@ def setting(default: Any, help: str, **rules: Any) -> Any:
             that open a run take code, paths and `replaceable` settings in place of the saved ones.
             A setting that is not given is 0 when the one that `zero_with` names is.
             `earlier` is its value in runs saved before it existed, if that is not the default.
+            One that `counts_steps` counts those of all replicas; an agent is given its own share.
     """
     metadata = {"rules": Rules(help, **rules)}
     if isinstance(default, dict):

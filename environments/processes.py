@@ -38,11 +38,6 @@ _START_SECONDS = 60
 _LONGEST_POLL = 2**31 - 1
 
 
-def available_cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
 class Layout(NamedTuple):
     """Where a batch's arrays lie in shared memory."""
 

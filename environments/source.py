@@ -13,13 +13,14 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from ..data.errors import UsageError
+from ..data.machine import available_cores
 from ..data.spaces import action_mask, array_dtype, map_space
 from . import lookup
 from .environment import Environment
 from .failures import close_all, failure, same_object
 from .host import GymnasiumBatch
 from .masks import ActionMask, VectorActionMask, mask_source, single_spaces
-from .processes import Layout, ProcessBatch, available_cores
+from .processes import Layout, ProcessBatch
 from .recipe import Recipe, check_space
 from .tf_agents_env import is_tf_agents, members
 from .vector import VectorBatch, close_vector, obstacle

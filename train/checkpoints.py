@@ -1,21 +1,22 @@
 """Checkpoints: folders of tensors that appear whole or not at all, and are checked on load."""
 
+import contextlib
 import json
-import os
-import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
+from ..data import outputs
 from ..data.errors import UsageError
 from ..networks.naming import Variables, tensorflow_variable
 from .config_files import read_table
-from .folder import FORMAT, check_format, is_names, write_atomically
+from .folder import FORMAT, check_format, is_names
 from .metric_rows import is_number
+from .tensorflow_paths import disk_errors, plain_name
 
+_HOST = "/device:CPU:0"
 _BEST = "best-"
 
 
@@ -36,9 +37,20 @@ class Checkpoint(NamedTuple):
         reason = str(cause).partition("\n")[0]
         return Damaged(f"The checkpoint {self.path} is damaged: {reason:.200}")
 
+    def _check_access(self) -> None:
+        """What this process may not open can still be whole."""
+        try:
+            for file in self.path.iterdir():
+                file.open("rb").close()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError) as error:
+            raise self._damaged(error) from None
+        except OSError as error:
+            raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
     def record(self) -> dict[str, Any]:
         """What was noted beside the tensors, such as the `score` and the `excluded` names."""
         path = self.path / "checkpoint.json"
+        self._check_access()
         try:
             record = read_table(path)
         except UsageError as error:
@@ -54,52 +66,56 @@ class Checkpoint(NamedTuple):
             raise self._damaged(f"{path.name} lacks a value, or has one of the wrong kind.")
         return record
 
-    def _reader(self) -> Any:
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[str]:
+        """Gives the prefix of the tensors' files."""
         self.record()
-        try:
-            return tf.compat.v1.train.NewCheckpointReader(str(self.path / "variables"))
-        except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as error:
-            raise self._damaged(error) from None
+        with plain_name(self.path) as folder, tf.device(_HOST):
+            try:
+                yield str(folder / "variables")
+            except (tf.errors.ResourceExhaustedError, MemoryError):
+                raise UsageError(f"There is too little memory to read {self.path}.") from None
+            except (tf.errors.OpError, RuntimeError, LookupError, ValueError) as error:
+                raise self._damaged(str(error).rpartition("}} ")[2]) from None
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each tensor, by name."""
-        return {
-            name: tuple(shape)
-            for name, shape in sorted(self._reader().get_variable_to_shape_map().items())
-        }
+        with self._reading() as prefix:
+            shapes = tf.compat.v1.train.NewCheckpointReader(prefix).get_variable_to_shape_map()
+        return {name: tuple(shape) for name, shape in sorted(shapes.items())}
 
-    def read(self, names: Iterable[str]) -> dict[str, np.ndarray]:
-        """Those tensors, after checking their checksums."""
-        reader = self._reader()
-        try:
-            return {name: reader.get_tensor(name) for name in names}
-        except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as error:
-            raise self._damaged(error) from None
+    def read(self, names: Iterable[str]) -> dict[str, tf.Tensor]:
+        """Those tensors, after checking their checksums. As arrays, each would be copied twice."""
+        names = list(names)
+        if not names:
+            return {}
+        with self._reading() as prefix:
+            types = tf.compat.v1.train.NewCheckpointReader(prefix).get_variable_to_dtype_map()
+            tensors = tf.raw_ops.RestoreV2(
+                prefix=prefix,
+                tensor_names=names,
+                shape_and_slices=[""] * len(names),
+                dtypes=[types[name] for name in names],
+            )
+        return dict(zip(names, tensors, strict=True))
 
 
 def assign_all(
-    variables: Variables, values: Mapping[str, np.ndarray], origin: object, advice: str = ""
+    variables: Variables, values: Mapping[str, tf.Tensor], origin: object, advice: str = ""
 ) -> None:
-    """Sets the named variables, or none if a shape differs."""
+    """Sets the named variables, or none if a shape differs. Each keeps its type."""
     misfits = [
-        f"  {name}: saved {np.shape(value)}, needed {tuple(variables[name].shape)}"
+        f"  {name}: saved {tuple(value.shape)}, needed {tuple(variables[name].shape)}"
         for name, value in values.items()
-        if np.shape(value) != tuple(variables[name].shape)
+        if tuple(value.shape) != tuple(variables[name].shape)
     ]
     if misfits:
         raise UsageError(
             "\n".join([f"These variables of {origin} do not fit:", *misfits, advice]).rstrip()
         )
     for name, value in values.items():
-        variables[name].assign(value)
-
-
-def _flush(path: Path) -> None:
-    handle = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(handle)
-    finally:
-        os.close(handle)
+        variable = tensorflow_variable(variables[name])
+        variable.assign(tf.cast(value, variable.dtype), read_value=False)
 
 
 class Checkpoints:
@@ -151,45 +167,35 @@ class Checkpoints:
     ) -> None:
         """Writes a checkpoint, then drops all but the newest `keep` of its kind."""
         prefix = _BEST if best else ""
-        partial, final = self.path / ".partial", self.path / f"{prefix}{step}"
+        final = self.path / f"{prefix}{step}"
+        tensors = [tf.convert_to_tensor(tensorflow_variable(one)) for one in variables.values()]
+        # What has this name already goes only once its successor is whole.
+        whole = self.path / ".new"
         try:
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir(parents=True)
-            with tf.device("/device:CPU:0"):
-                tf.raw_ops.SaveV2(
-                    prefix=str(partial / "variables"),
-                    tensor_names=list(variables),
-                    shape_and_slices=[""] * len(variables),
-                    tensors=[
-                        tf.convert_to_tensor(tensorflow_variable(own)) for own in variables.values()
-                    ],
-                )
-            for file in partial.iterdir():
-                _flush(file)
-            write_atomically(
-                partial / "checkpoint.json", json.dumps({"format": FORMAT, **record}) + "\n"
-            )
-            self._remove(final)
-            partial.rename(final)
-            _flush(self.path)
-        except (OSError, tf.errors.OpError) as error:
-            shutil.rmtree(partial, ignore_errors=True)
-            cause = getattr(error, "strerror", None) or str(error).rpartition("}}")[2].strip()
+            outputs.remove(whole)
+            with outputs.new_folder(whole) as partial, plain_name(partial) as folder:
+                with disk_errors(), tf.device(_HOST):
+                    tf.raw_ops.SaveV2(
+                        prefix=str(folder / "variables"),
+                        tensor_names=list(variables),
+                        shape_and_slices=[""] * len(variables),
+                        tensors=tensors,
+                    )
+                text = json.dumps({"format": FORMAT, **record}) + "\n"
+                (partial / "checkpoint.json").write_text(text, "utf-8")
+        except outputs.WriteFailure as error:
             raise UsageError(
-                f"Could not save a checkpoint in {self.path}: {cause}. The earlier ones are whole."
+                f"Could not save a checkpoint in {self.path}: {error.reason}. "
+                "The earlier ones are whole."
             ) from None
-        for old in [own for own in self._list(prefix) if own.path != final][keep - 1 :]:
-            self._remove(old.path)
+        outputs.remove(final)
+        whole.rename(final)
+        outputs.flush(self.path)
+        for old in [other for other in self._list(prefix) if other.path != final][keep - 1 :]:
+            outputs.remove(old.path)
 
-    def _remove(self, path: Path) -> None:
-        # Renamed first, so that a half-deleted folder is never taken for a checkpoint.
-        trash = self.path / ".trash"
-        shutil.rmtree(trash, ignore_errors=True)
-        if path.exists():
-            shutil.rmtree(path.rename(trash))
-
-    def set_aside(self, checkpoint: Checkpoint) -> None:
-        """Keeps a damaged checkpoint under a name that is never loaded or counted."""
-        aside = checkpoint.path.with_name(f"damaged-{checkpoint.path.name}")
-        self._remove(aside)
+    def set_aside(self, checkpoint: Checkpoint, reason: str = "damaged") -> None:
+        """Keeps a checkpoint under a name that is never loaded or counted."""
+        aside = checkpoint.path.with_name(f"{reason}-{checkpoint.path.name}")
+        outputs.remove(aside)
         checkpoint.path.rename(aside)

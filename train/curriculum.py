@@ -19,7 +19,7 @@ class Curriculum:
     def __init__(self, session: "Session") -> None:
         self._session = session
         self._stages = plan_stages(session.config.run.stages, session.config.agent)
-        self._begun = tf.Variable(tf.constant(0), trainable=False)
+        self._begun = tf.Variable(tf.constant(0, tf.int64), trainable=False)
         self._applied = 0
         self._limit = None
 

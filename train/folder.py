@@ -11,6 +11,7 @@ import filelock
 from gymnasium import spaces
 
 from ..data.errors import UsageError
+from ..data.outputs import write_text
 from ..data.paths import user_path
 from ..data.spaces import space_from_json, space_to_json
 from .config import Config
@@ -27,16 +28,6 @@ class Spaces(NamedTuple):
     observation: spaces.Space
     action: spaces.Space
     max_episode_steps: int | None
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """Leaves the old file or the new one, whenever the process dies."""
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def is_names(value: Any) -> bool:
@@ -129,10 +120,10 @@ class RunFolder:
             "presets": config.presets,
             "settings": config.values(),
         }
-        write_atomically(self._config, json.dumps(record, indent=1) + "\n")
+        write_text(self._config, json.dumps(record, indent=1) + "\n")
         described = {name: space_to_json(getattr(own, name)) for name in ("observation", "action")}
-        write_atomically(
+        write_text(
             self._spaces,
             json.dumps(described | {"max_episode_steps": own.max_episode_steps}) + "\n",
         )
-        write_atomically(self._networks, json.dumps({"trunks": networks}) + "\n")
+        write_text(self._networks, json.dumps({"trunks": networks}) + "\n")

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..agents.agent import Agent
 from ..data.errors import UsageError, unknown
+from ..data.outputs import write_text
 from ..data.text import read_text
-from .folder import write_atomically
 
 _MAX_BYTES = 2**16
 _SETTLE_SECONDS = 1.0
@@ -34,7 +34,7 @@ class HyperFile:
         """Sets some settings, and writes the file anew."""
         for name, value in changed.items():
             self._agent.live[name].assign(value)
-        write_atomically(
+        write_text(
             self._path,
             _HEADER + "".join(f"{name}: {value}\n" for name, value in self.values().items()),
         )

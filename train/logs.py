@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .folder import RunFolder, write_atomically
+from ..data.outputs import write_text
+from .folder import RunFolder
 from .metric_rows import read_rows
 
 _BINS = 30
@@ -26,7 +27,7 @@ class Logs:
             if step and folder.metrics.exists()
             else []
         )
-        write_atomically(folder.metrics, "".join(json.dumps(row) + "\n" for row in kept))
+        write_text(folder.metrics, "".join(json.dumps(row) + "\n" for row in kept))
         self._rows = folder.metrics.open("a", encoding="utf-8")
         self._events = tf.io.TFRecordWriter(str(_event_file(folder.path)))
         self._add(0, file_version="brain.Event:2")

@@ -24,7 +24,7 @@ from typing import Any
 import cloudpickle
 
 from ..data.errors import UsageError
-from ..environments.processes import available_cores
+from ..data.machine import available_cores
 from ..environments.worker import exit_with_parent
 from . import startup
 from .settings import LaunchSettings

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ..agents.settings import AgentSettings
 from ..data.errors import UsageError
 from ..data.loops import compiled
 from ..data.randomness import seeded_globals
@@ -45,6 +46,13 @@ def _fit_batch(config: Config, given: Mapping[str, Any], size: int | None) -> Co
             f"num_envs={given['num_envs']}, but {config.run.env} is a batch of {size}."
         )
     return dataclasses.replace(config, agent=dataclasses.replace(config.agent, num_envs=size))
+
+
+def _share_of(settings: AgentSettings, replicas: int) -> AgentSettings:
+    """The settings of one replica, which counts only its own steps."""
+    counts = [name for name, own in settings.declarations().items() if own.rules.counts_steps]
+    shares = {name: -(-getattr(settings, name) // replicas) for name in {"steps", *counts}}
+    return dataclasses.replace(settings, **shares)
 
 
 class Session:
@@ -122,7 +130,7 @@ class Session:
                 config,
                 self.spaces,
                 assembly.find_builder(config, old_folder),
-                dataclasses.replace(config.agent, steps=-(-config.agent.steps // team.size)),
+                _share_of(config.agent, team.size),
                 seed=derive_seed(config.run.seed, team.rank),
                 all_mean=team.all_mean,
                 demonstrations=self.pools,

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator
 
 from ..data.errors import UsageError
+from ..data.machine import available_cores
 
 _XLA_FLAGS = (
     "--xla_cpu_prefer_vector_width=512",
@@ -77,8 +78,6 @@ def tune_xla() -> None:
     They leave the environment again, since a child process with another XLA would abort on them.
     """
     import tensorflow as tf
-
-    from ..environments.processes import available_cores
 
     own, flags = os.environ.get("XLA_FLAGS", ""), _XLA_FLAGS
     threads = tf.config.threading.get_intra_op_parallelism_threads()

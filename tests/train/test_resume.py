@@ -108,7 +108,7 @@ def test_changes_are_applied_and_shown_or_refused(fit, trainer, tmp_path, capsys
         0.01 * (1 - 320 / 512)
     )
     assert sorted(path.name for path in (run["logdir"] / "checkpoints").iterdir()) == ["448", "512"]
-    assert last(run["logdir"])["replay/usable"].sum() == 512
+    assert np.sum(last(run["logdir"])["replay/usable"]) == 512
 
 
 def test_a_full_disk_leaves_the_earlier_checkpoint_and_a_flipped_bit_is_noticed(
@@ -125,7 +125,7 @@ def test_a_full_disk_leaves_the_earlier_checkpoint_and_a_flipped_bit_is_noticed(
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(checkpoints.os, "fsync", full)
+    monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(UsageError, match=r"No space left on device\. The earlier ones are whole"):
         store.save(2, variables, {})
     assert [path.name for path in tmp_path.iterdir()] == ["1"]
