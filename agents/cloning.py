@@ -29,14 +29,14 @@ class Cloner:
         self._length, self._count = length, count
         self._state = tensors.make_variables(agent.policy.initial_state(count))
         starts = agent.random.at(tf.constant(-1, tf.int64))
-        self._lanes = tf.Variable(pools.train.draw(starts, count), trainable=False)
+        self._lanes = tensors.make_variables(pools.train.draw(starts, count))
         self._validate = compiled(self._validation_loss, xla=False)
 
     def draw(self) -> Transition:
         """The next batch [length, count]."""
         pool = self._pools.train
         if self._agent.policy.cell:
-            ahead = tf.math.floormod(self._lanes + tf.range(self._length + 1)[:, None], pool.size)
+            ahead = (tensors.read(self._lanes) + tf.range(self._length + 1)[:, None]) % pool.size
             rows = tf.reshape(ahead[:-1], [-1])
             self._lanes.assign(ahead[-1])
         else:

@@ -5,11 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from .errors import UsageError
 from .tensors import gather
 from .transition import Nest
 
 Metrics = dict[str, tf.Tensor]
-MAX_METRICS = 16
+_USUAL_METRICS = 16
 
 
 def compiled(function: Callable[..., Any], *, xla: bool = True) -> Any:
@@ -58,18 +59,48 @@ def merged(parts: Iterable[Metrics]) -> Metrics:
     return {name: value for part in parts for name, value in part.items()}
 
 
+def as_scalars(metrics: Metrics) -> Metrics:
+    """The metrics as float32 scalars. Each may be a tensor, an array or a number, of any type."""
+
+    def scalar(name: str, value: tf.Tensor) -> tf.Tensor:
+        value = tf.cast(value, tf.float32)
+        if value.shape.num_elements() not in (1, None):
+            raise UsageError(
+                f"The metric {name!r} has the shape {value.shape}, but only single numbers are "
+                "logged. Reduce it, as with tf.reduce_mean."
+            )
+        return value if value.shape.rank == 0 else tf.reshape(value, [])
+
+    return {name: scalar(name, value) for name, value in metrics.items()}
+
+
+class _NeedsRoom(Exception):
+    """A loop's body gave more metrics than its sums have room for."""
+
+
 def average_over(count: int | tf.Tensor, body: Callable[[tf.Tensor], Metrics]) -> Metrics:
     """Runs `body(index)` `count` times and averages its scalars (0 if never run)."""
+    if tf.executing_eagerly():
+        rows = [as_scalars(body(index)) for index in tf.range(count)]
+        return {name: tf.reduce_mean([row.get(name, 0.0) for row in rows]) for name in merged(rows)}
     names: list[str] = []
 
     def step(index: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        metrics = body(index)
+        metrics = as_scalars(body(index))
         names[:] = metrics
-        # The names are known only once the body is traced, so the sums have a fixed width.
-        padding = [0.0] * (MAX_METRICS - len(names))
+        if len(names) > total.shape[0]:
+            raise _NeedsRoom
+        padding = [0.0] * (total.shape[0] - len(names))
         return index + 1, total + tf.stack([*metrics.values(), *padding])
 
-    start = (tf.constant(0), tf.zeros(MAX_METRICS))
-    _, total = tf.while_loop(lambda index, _: index < count, step, start, parallel_iterations=1)
+    def add_up(width: int) -> tf.Tensor:
+        start = (tf.constant(0), tf.zeros(width))
+        return tf.while_loop(lambda index, _: index < count, step, start, parallel_iterations=1)[1]
+
+    # The names are known only once the body is traced. A guess saves tracing it twice.
+    try:
+        total = add_up(_USUAL_METRICS)
+    except _NeedsRoom:
+        total = add_up(len(names))
     mean = total / tf.maximum(tf.cast(count, tf.float32), 1.0)
     return dict(zip(names, tf.unstack(mean), strict=False))

@@ -110,7 +110,7 @@ class Pool:
 
     def age(self, rows: Any) -> tf.Tensor:
         """How many earlier steps of its episode each row has before it."""
-        return tf.gather(self._rows["age"], rows)
+        return tensors.gather(self._rows["age"], rows)
 
     def ending_share(self) -> tf.Tensor:
         """The share of the steps in memory that terminate their episode."""

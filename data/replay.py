@@ -9,7 +9,7 @@ from .errors import UsageError
 from .frames import except_mask
 from .memory import allocate, check_fits, write_rows
 from .priorities import SumTree
-from .tensors import gather
+from .tensors import gather, make_variables, read
 from .transition import Nest, Transition
 
 _DRAWS = 4
@@ -34,6 +34,11 @@ class Sample(NamedTuple):
     next_observation: Nest
     weight: tf.Tensor
     slot: tf.Tensor
+
+    def mean(self, values: tf.Tensor) -> tf.Tensor:
+        """The mean of `values` [N] under the weights."""
+        total = tf.reduce_sum(self.weight * tf.ensure_shape(values, self.weight.shape))
+        return tf.math.divide_no_nan(total, tf.reduce_sum(self.weight))
 
 
 class Replay:
@@ -85,8 +90,7 @@ class Replay:
         size = self._ring * num_envs
         check_fits(specs, size, f"replay_capacity={capacity}")
         self._slots = allocate(specs, size)
-        self._cursor = tf.Variable(tf.zeros(num_envs, tf.int32), trainable=False)
-        self._filled = tf.Variable(0, trainable=False)
+        self._cursor, self._filled = make_variables((tf.zeros(num_envs, tf.int32), 0))
         self._tree = SumTree(size) if prioritized else None
         self._top_priority = tf.Variable(1.0, trainable=False)
 
@@ -111,13 +115,14 @@ class Replay:
         write_rows(self._slots["follows"], self._slot(environments, cursor), follows)
         # The oldest steps are about to lose the frames before them.
         self._mark(self._slot(environments, cursor + tf.range(self._frame_stack)[:, None]), False)
-        self._filled.assign(tf.minimum(tf.maximum(self._filled, tf.reduce_max(cursor)), self._ring))
+        filled = tf.maximum(read(self._filled), tf.reduce_max(cursor))
+        self._filled.assign(tf.minimum(filled, self._ring))
         self._cursor.assign(cursor % self._ring)
 
     def add(self, unroll: Transition) -> None:
         """Stores the next unroll [time, environment]."""
         width = 1 + tf.cast(unroll.done, tf.int32)
-        end = self._cursor + tf.cumsum(width)
+        end = read(self._cursor) + tf.cumsum(width)
         environments = tf.range(self._num_envs)
         slot, after, following = (
             self._slot(environments, position) for position in (end - width, end - width + 1, end)
@@ -135,17 +140,16 @@ class Replay:
 
     def cut_episodes(self) -> None:
         """Truncates every unfinished episode, since the next unroll will not continue it."""
-        running = tf.gather(
-            self._slots["follows"], self._slot(tf.range(self._num_envs), self._cursor)
-        )
-        self._move_cursor(self._cursor + tf.cast(running, tf.int32), tf.zeros_like(running))
+        cursor = read(self._cursor)
+        running = tf.gather(self._slots["follows"], self._slot(tf.range(self._num_envs), cursor))
+        self._move_cursor(cursor + tf.cast(running, tf.int32), tf.zeros_like(running))
 
     def _draw(self, seed: tf.Tensor, count: int, exponent: Any) -> tuple[tf.Tensor, tf.Tensor]:
         if self._tree:
             slot, priority = self._tree.sample(randomness.uniform(seed, [count]))
             weight = tf.where(priority > 0, priority**-exponent, 0.0)
             return slot, tf.math.divide_no_nan(weight, tf.reduce_max(weight))
-        drawn = randomness.integers(seed, [_DRAWS, count], self._filled * self._num_envs)
+        drawn = randomness.integers(seed, [_DRAWS, count], read(self._filled) * self._num_envs)
         candidates = self._slot(drawn % self._num_envs, drawn // self._num_envs)
         usable = tf.gather(self._slots["usable"], candidates)
         slot = candidates[0]
@@ -185,6 +189,22 @@ class Replay:
             weight=weight,
             slot=slot,
         )
+
+    def observations_between(self, sample: Sample) -> Nest:
+        """[N * (n_step - 1)]: those that each draw's later rewards were earned from, in turn."""
+        later = self._shift(sample.slot[:, None], tf.range(1, self._n_step))
+        return self._observation(tf.reshape(later, [-1]))
+
+    def count_steps(self, enough: int) -> tf.Tensor:
+        """How many steps it holds. Once it is full, or surely has `enough`, just that number."""
+        # A step takes two slots at most.
+        length = min(self._ring, 2 * (enough // self._num_envs + 1))
+
+        def count() -> tf.Tensor:
+            slots = self._slot(tf.range(self._num_envs), tf.range(length)[:, None])
+            return tf.reduce_sum(tf.cast(tf.gather(self._slots["usable"], slots), tf.int64))
+
+        return tf.cond(read(self._filled) >= length, lambda: tf.constant(enough, tf.int64), count)
 
     def set_priorities(self, sample: Sample, priorities: tf.Tensor) -> None:
         """Sets the sampled steps' priorities. New steps get the highest so far."""

@@ -1,10 +1,41 @@
 """Operations on nests of tensors that share their leading axes."""
 
+import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
 from .spaces import array_dtype, map_space
 from .transition import Nest
+
+
+class Int32Variable:
+    """Acts as an int32 variable, and keeps its numbers in a variable of another type.
+
+    TensorFlow leaves int32 variables on the host, where an XLA program on a GPU cannot reach them.
+
+    Attributes:
+        storage: An int64 variable, or a uint32 one, in which negative numbers wrap round.
+    """
+
+    dtype = tf.int32
+
+    def __init__(self, storage: tf.Variable) -> None:
+        self.storage, self.shape = storage, storage.shape
+
+    def __tf_tensor__(self, dtype: tf.DType | None = None, name: str | None = None) -> tf.Tensor:
+        return tf.cast(self.storage, tf.int32)
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def numpy(self) -> np.ndarray:
+        return tf.convert_to_tensor(self).numpy()
+
+    def assign(self, value: tf.Tensor | np.ndarray | int) -> None:
+        self.storage.assign(tf.cast(value, self.storage.dtype))
+
+    def variables(self) -> dict[str, tf.Variable]:
+        return {"": self.storage}
 
 
 def tensor_specs(space: spaces.Space, *batch_shape: int | None) -> Nest:
@@ -32,7 +63,23 @@ def where(condition: tf.Tensor, chosen: Nest, otherwise: Nest) -> Nest:
 
 def gather(nest: Nest, indices: tf.Tensor | int) -> Nest:
     """The given rows of every leaf."""
-    return tf.nest.map_structure(lambda leaf: tf.gather(leaf, indices), nest)
+
+    def rows(leaf: tf.Tensor | tf.Variable | Int32Variable) -> tf.Tensor:
+        if isinstance(leaf, Int32Variable):
+            return tf.cast(tf.gather(leaf.storage, indices), tf.int32)
+        return tf.gather(leaf, indices)
+
+    return tf.nest.map_structure(rows, nest)
+
+
+def true_first(flags: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The indices [N] where `flags` [N] holds, padded since shapes are fixed, and their number."""
+    size, ones = flags.shape[0], tf.cast(flags, tf.int32)
+    place = tf.where(flags, tf.cumsum(ones, exclusive=True), size)
+    order = tf.tensor_scatter_nd_update(
+        tf.zeros(size + 1, tf.int32), place[:, None], tf.range(size)
+    )
+    return order[:size], tf.reduce_sum(ones)
 
 
 def merge_axes(nest: Nest) -> Nest:
@@ -50,8 +97,15 @@ def split_axis(nest: Nest, first: int) -> Nest:
 
 
 def make_variables(nest: Nest) -> Nest:
-    """Untrainable variables that start at the given values."""
-    return tf.nest.map_structure(lambda leaf: tf.Variable(leaf, trainable=False), nest)
+    """Untrainable variables that start at the given values, and can live on any device."""
+
+    def make(leaf: tf.Tensor | np.ndarray | float) -> tf.Variable | Int32Variable:
+        value = tf.convert_to_tensor(leaf)
+        if value.dtype == tf.int32:
+            return Int32Variable(make(tf.cast(value, tf.int64)))
+        return tf.Variable(value, trainable=False)
+
+    return tf.nest.map_structure(make, nest)
 
 
 def read(variables: Nest) -> Nest:
@@ -67,4 +121,4 @@ def assign(variables: Nest, values: Nest) -> None:
 
 def clear(variables: Nest) -> None:
     """Sets each variable to zeros."""
-    assign(variables, tf.nest.map_structure(tf.zeros_like, variables))
+    assign(variables, tf.nest.map_structure(tf.zeros_like, read(variables)))

@@ -5,19 +5,24 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from .memory import allocate, check_fits, write_rows
-from .tensors import gather
+from .tensors import gather, make_variables, read
 from .transition import Nest
 
 
 class Window(NamedTuple):
     """The stored steps [time, environment], oldest first.
 
-    `finished` marks the steps of the episodes that the last unroll ended; `slot` is for `read`.
+    Attributes:
+        slot: For `read`.
+        finished: Marks the steps of the episodes that the last unroll ended.
+        leaving: [unroll, environment]. Of the oldest steps, which the next unroll overwrites,
+            marks those whose episode is still running.
     """
 
     slot: tf.Tensor
     done: tf.Tensor
     finished: tf.Tensor
+    leaving: tf.Tensor
 
 
 class EpisodeStore:
@@ -32,20 +37,21 @@ class EpisodeStore:
         self._length = capacity + unroll_length
         check_fits(specs, self._length * num_envs, f"episode_capacity={capacity}")
         self._steps = allocate(specs, self._length * num_envs)
-        self._oldest = tf.Variable(0, trainable=False)
-        self.waiting = tf.Variable(tf.zeros(num_envs, tf.int32), trainable=False)
+        self._oldest, self.waiting = make_variables((0, tf.zeros(num_envs, tf.int32)))
 
     def add(self, steps: Nest, done: tf.Tensor) -> Window:
         """Stores the next unroll [time, environment]."""
         time = tf.range(self._length)[:, None]
-        oldest = self._oldest.assign((self._oldest + done.shape[0]) % self._length)
+        oldest = (read(self._oldest) + done.shape[0]) % self._length
+        self._oldest.assign(oldest)
         slot = (oldest + time) % self._length * self._num_envs + tf.range(self._num_envs)
         write_rows(self._steps, slot[self._capacity :], steps)
         done = tf.pad(done, [[self._capacity, 0], [0, 0]])
-        first = self._capacity - self.waiting
+        first = self._capacity - read(self.waiting)
         end = tf.maximum(tf.reduce_max(tf.where(done, time + 1, 0), 0), first)
         self.waiting.assign(tf.minimum(self._length - end, self._capacity))
-        return Window(slot, done, (time >= first) & (time < end))
+        leaving = time[: self._length - self._capacity] >= end
+        return Window(slot, done, (time >= first) & (time < end), leaving)
 
     def read(self, slot: tf.Tensor) -> Nest:
         """The steps in these slots."""

@@ -57,10 +57,12 @@ class GraphEnvironment(Environment):
         self.action_space = dynamics.action_space
         self.max_episode_steps = max_episode_steps or dynamics.max_episode_steps
         # A variable, so that a curriculum can change it inside a compiled loop.
-        self.step_limit = tf.Variable(self.max_episode_steps or tf.int32.max, trainable=False)
+        self.step_limit = tensors.make_variables(
+            min(self.max_episode_steps or tf.int32.max, tf.int32.max)
+        )
         self._random = RandomStream(0, "environment")
         self._state = tensors.make_variables(self.draw_starts(num_envs))
-        self._age = tf.Variable(tf.zeros(num_envs, tf.int32), trainable=False)
+        self._age = tensors.make_variables(tf.zeros(num_envs, tf.int32))
 
     def draw_starts(self, count: int) -> Nest:
         """First states for `step`."""
@@ -73,7 +75,7 @@ class GraphEnvironment(Environment):
     def reset(self, seed: int) -> Nest:
         tensors.assign(self._random.variables(), RandomStream(seed, "environment").variables())
         tensors.assign(self._state, self.draw_starts(self.num_envs))
-        self._age.assign(tf.zeros_like(self._age))
+        tensors.clear(self._age)
         return self.observation()
 
     def step(self, action: Nest, starts: Nest = None) -> Step:
@@ -84,8 +86,8 @@ class GraphEnvironment(Environment):
         state, reward, terminated = dynamics.advance(
             tensors.read(self._state), action, self._random.next()
         )
-        age = self._age + 1
-        truncated = (age >= self.step_limit) | dynamics.is_cut(state)
+        age = tensors.read(self._age) + 1
+        truncated = (age >= tensors.read(self.step_limit)) | dynamics.is_cut(state)
         done = terminated | truncated
         fresh = tensors.where(done, starts, state)
         tensors.assign(self._state, fresh)

@@ -77,9 +77,8 @@ class DynamicStepCollector(GraphCollector):
         def observe(transition: tuple) -> tf.Tensor:
             before, acted, _ = transition
             row = Transition(before.observation, acted.action, *environment.last[:4], acted.info)
-            write_rows(
-                self._unroll, self._time[None], tf.nest.map_structure(lambda leaf: leaf[None], row)
-            )
+            time = tf.cast(self._time, tf.int32)[None]
+            write_rows(self._unroll, time, tf.nest.map_structure(lambda leaf: leaf[None], row))
             return tf.convert_to_tensor(self._time.assign_add(1))
 
         self._time.assign(0)

@@ -86,7 +86,7 @@ class BoxSearch(Dynamics):
         count = slots.shape[0]
         return {
             "slot": slots,
-            "page": tf.fill([count], self._page),
+            "page": tf.fill([count], tensors.read(self._page)),
             "triggers": tf.zeros([count], tf.int32),
             "marks": tf.zeros([count, self._limit, 4]),
             "found": tf.zeros([count, self._board.targets.shape[1]], tf.bool),
@@ -191,4 +191,4 @@ class BoxSearch(Dynamics):
         return following, REWARDS[self._settings.reward_scheme](event), is_over
 
     def is_cut(self, state: Nest) -> tf.Tensor:
-        return state["page"] != self._page
+        return state["page"] != tensors.read(self._page)

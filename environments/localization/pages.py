@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from ...data import tensors
 from .box_search import Board
@@ -28,7 +27,7 @@ class Pages:
         # A picture's searches stay together, so that its features are read once for all of them.
         ranks = np.random.default_rng(seed).permutation(len(searches.views))
         self._order = np.argsort(ranks[searches.view_of], kind="stable")
-        self.number = tf.Variable(0, trainable=False)
+        self.number = tensors.make_variables(0)
         self.board: Board = tensors.make_variables(self._read(0))
 
     def _indices(self, number: int, slots: Any) -> Any:
