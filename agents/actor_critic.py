@@ -32,7 +32,7 @@ class Sequences(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """What the losses compare the networks with. `old` is the policy before the update."""
+    """What the losses compare the networks with. `old` is the policy that acted."""
 
     sample: Nest
     old: Product
@@ -136,6 +136,7 @@ class ActorCritic(StochasticAgent[SettingsType]):
         if settings.normalize_advantages:
             advantage = standardize(advantage, all_mean=self.context.all_mean)
         sample = flat.extras["sample"]
+        old = flat.extras.get("policy", old)
         targets = Targets(sample, old, old.log_prob(sample), advantage, value)
         return sequences, tensors.split_axis(targets, length)
 
@@ -158,10 +159,25 @@ class ActorCritic(StochasticAgent[SettingsType]):
             means = tf.reduce_mean(tf.stack(list(terms.values())), 1)
             return tf.reduce_mean(total), dict(zip(terms, tf.unstack(means), strict=True))
 
-        rate = self.learning_rate()
-        if learner == "value" and settings.value_learning_rate is not None:
-            rate = settings.value_learning_rate * self.annealing()
-        return self.learners[learner].minimize(loss, rate)
+        return self.learners[learner].minimize(loss, self._rate(learner))
+
+    def policy_is_frozen(self) -> tf.Tensor | bool:
+        """Whether only the value learns for now. With a shared trunk, that is its output layer."""
+        return False
+
+    def _rate(self, learner: str) -> tf.Tensor:
+        """A learner's rate. Where one has both kinds of weights, it is flat like its gradient."""
+        policy_rate = value_rate = self.learning_rate()
+        if self.settings.value_learning_rate is not None:
+            value_rate = self.settings.value_learning_rate * self.annealing()
+        if learner == "value":
+            return value_rate
+        if (frozen := self.policy_is_frozen()) is not False:
+            policy_rate = tf.where(frozen, 0.0, policy_rate)
+        if not self.settings.share_trunk or policy_rate is value_rate:
+            return policy_rate
+        is_value = self.learners[learner].marks(self.critic.heads[self._value_head].weights)
+        return tf.where(is_value, value_rate, policy_rate)
 
     def abandon_episodes(self) -> None:
         tensors.clear((self._value_state, self.rewards.running_return))

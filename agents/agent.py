@@ -15,6 +15,8 @@ from ..data.randomness import RandomStream
 from ..data.transition import Nest, Transition
 from ..networks.builders import Builder, standard
 from ..networks.encoders import ObservationEncoder
+from ..networks.keras_defaults import keras_defaults
+from ..networks.models import LONG_SEQUENCE, SHORT_SEQUENCE, adopt
 from ..networks.naming import Variables, named_variables
 from ..networks.network import Network
 from ..networks.normalizers import AllMean, alone
@@ -79,6 +81,12 @@ class Agent(abc.ABC, Generic[SettingsType]):
 
     acts_on_host = False
     score = ""
+    _forked_learn: Callable | None = None
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        if "fork" in vars(cls):
+            cls._forked_learn = cls.learn
 
     def __init__(self, settings: SettingsType, context: Context) -> None:
         self.settings = settings
@@ -86,7 +94,7 @@ class Agent(abc.ABC, Generic[SettingsType]):
         self.step = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.random = RandomStream(context.seed, "agent")
         self.live = {
-            name: keras.Variable(float(getattr(settings, name)), trainable=False)
+            name: keras.Variable(float(getattr(settings, name)), dtype="float32", trainable=False)
             for name, declaration in settings.declarations().items()
             if declaration.rules.live
         }
@@ -115,7 +123,7 @@ class Agent(abc.ABC, Generic[SettingsType]):
 
     @abc.abstractmethod
     def learn(self, unroll: Transition) -> Metrics:
-        """Learns from the next unroll [time, environment] and returns float32 scalars to log.
+        """Learns from the next unroll [time, environment] and returns single numbers to log.
 
         An agent that does not update on every unroll returns the number of `updates` too.
         """
@@ -123,6 +131,10 @@ class Agent(abc.ABC, Generic[SettingsType]):
     def fork(self) -> Fork:
         """`learn`, with any parts of it that change different variables as separate branches."""
         return Fork(self.learn, [dict])
+
+    def faithful_fork(self) -> Fork:
+        """What drivers run: `fork`, unless the `learn` that it stands for has been replaced."""
+        return self.fork() if self.learn == self._forked_learn else Agent.fork(self)
 
     @abc.abstractmethod
     def models(self) -> dict[str, Any]:
@@ -172,12 +184,16 @@ class Agent(abc.ABC, Generic[SettingsType]):
             clip=self.settings.observation_clip,
             stacked=self.context.frame_stack > 1,
             all_mean=all_mean,
+            version=self.settings.agent_version,
         )
 
     def new_trunk(self, hidden_sizes: tuple[int, ...] | None = None) -> keras.Model:
         """A new model from encoded observations to features."""
         sizes = self.settings.hidden_sizes if hidden_sizes is None else hidden_sizes
-        return self.context.builder(self.encoder.space, sizes, self.settings.activation)
+        with keras_defaults():
+            trunk = self.context.builder(self.encoder.space, sizes, self.settings.activation)
+        # A long unrolled sequence is slow to compile, which an agent that is exported need not be.
+        return adopt(trunk, SHORT_SEQUENCE if self.context.training else LONG_SEQUENCE)
 
     def new_optimizer(self, weights: list[keras.Variable]) -> Optimizer:
         """An optimizer with this agent's settings, whose gradients TensorBoard shows."""
@@ -188,6 +204,12 @@ class Agent(abc.ABC, Generic[SettingsType]):
         """The share of the run that is over, now or at `step`."""
         done = tf.cast(self.step if step is None else step, tf.float32)
         return tf.minimum(done / float(self.settings.steps), 1.0)
+
+    def times_due(self, interval: float) -> tf.Tensor:
+        """How many multiples of `interval` environment steps the present unroll passes."""
+        start = tf.cast(self.step, tf.float64)
+        end = start + self.settings.unroll_steps
+        return tf.cast(tf.floor(end / interval) - tf.floor(start / interval), tf.int32)
 
     def annealing(self) -> tf.Tensor:
         """What the schedule multiplies learning rates by."""

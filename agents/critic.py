@@ -14,6 +14,8 @@ from ..data.pool import Pool, look_back
 from ..data.transition import Nest, Transition
 from ..networks.builders import Builder
 from ..networks.encoders import Image, ObservationEncoder
+from ..networks.keras_defaults import keras_defaults
+from ..networks.models import LONG_SEQUENCE, adopt, infer, update_statistics
 from ..networks.normalizers import alone
 from . import critic_losses as losses
 from .agent import Agent
@@ -51,16 +53,21 @@ class Critic:
         reach: How many of a window's frames are real. Padding stands in for the older ones.
     """
 
-    def __init__(self, agent: Agent[GailSettings], builder: Builder) -> None:
-        self._settings = settings = agent.settings
+    def __init__(self, agent: Agent, settings: GailSettings, builder: Builder) -> None:
+        self._settings = settings
+        self._all_mean = agent.context.all_mean
         self.window = settings.critic_window
-        self.reach = tf.Variable(tf.constant(self.window), trainable=False)
+        self.reach = tensors.make_variables(self.window)
         self._encoders = {"observation": agent.new_encoder(alone)}
         if not settings.needs_next_observations:
-            self._encoders["action"] = ObservationEncoder(agent.context.action_space)
+            self._encoders["action"] = ObservationEncoder(
+                agent.context.action_space, version=settings.agent_version
+            )
         frame = {name: encoder.space for name, encoder in self._encoders.items()}
         space = _windows_of(spaces.Dict(frame), self.window)
-        self.model = builder(space, settings.critic_sizes, settings.activation)
+        with keras_defaults():
+            model = builder(space, settings.critic_sizes, settings.activation)
+        self.model = adopt(model, LONG_SEQUENCE)  # The gradient penalty differentiates it twice.
         if len(self.model.outputs) != 1 or len(self.model.outputs[0].shape) != 2:
             raise UsageError(
                 f"critic_network={settings.critic_network} must give scores [batch, frames]."
@@ -92,26 +99,30 @@ class Critic:
 
     def cut(self, source: Source, rows: Any) -> Windows:
         """The windows that end at `rows`. One whose last frame is unknown has no weight."""
-        reach = tf.minimum(source.age(rows), self.reach - 1)
+        reach = tf.minimum(source.age(rows), tensors.read(self.reach) - 1)
         earlier = look_back(rows, reach, self.window, source.stride)
         frames, known = tensors.split_axis(source.frames(tf.reshape(earlier, [-1])), rows.shape[0])
         weight = tf.cast(known[:, -1], tf.float32)
         return Windows(frames, tf.math.divide_no_nan(weight, tf.reduce_sum(weight)))
 
-    def _scores(self, inputs: Nest) -> tf.Tensor:
-        return tf.cast(self.model(inputs, training=False), tf.float32)
+    def observe(self, expert: Windows, policy: Windows) -> None:
+        """Updates batch normalisation from both sides at once, so that it favours neither."""
+        both = tf.nest.map_structure(lambda *pair: tf.concat(pair, 0), expert.inputs, policy.inputs)
+        update_statistics(self.model, both, self._all_mean)
 
     def _score(self, inputs: Nest) -> tf.Tensor:
         """One score for each window: the mean over its frames within reach."""
-        scores = self._scores(inputs)
+        scores = infer(self.model, inputs)
         if scores.shape[1] != self.window:
             return tf.reduce_mean(scores, 1)
-        counted = tf.cast(tf.range(self.window) >= self.window - self.reach, tf.float32)
+        counted = tf.cast(
+            tf.range(self.window) >= self.window - tensors.read(self.reach), tf.float32
+        )
         return tf.reduce_sum(scores * counted, 1) / tf.reduce_sum(counted)
 
     def reward(self, inputs: Nest) -> tf.Tensor:
         """The score of each window's last frame, if the model scores frames; else the window's."""
-        scores = self._scores(inputs)
+        scores = infer(self.model, inputs)
         return scores[:, -1] if scores.shape[1] == self.window else tf.reduce_mean(scores, 1)
 
     def judge(self, expert: Windows, policy: Windows) -> Metrics:

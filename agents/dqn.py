@@ -51,7 +51,7 @@ class Dqn(OffPolicyAgent[DqnSettings]):
         settings = self.settings
         fallen = tf.minimum(self.progress(step) / settings.epsilon_decay_share, 1.0)
         epsilon = settings.start_epsilon * (1 - fallen) + self.live["end_epsilon"].value * fallen
-        return tf.where(step < settings.warmup_steps, 1.0, epsilon)
+        return tf.where(self.is_warming_up(step), 1.0, epsilon)
 
     def draw_noise(self, seed: tf.Tensor, count: int, step: tf.Tensor) -> Nest:
         # Positive random scores for the rows that explore, and zeros for the rest.
@@ -89,13 +89,14 @@ class Dqn(OffPolicyAgent[DqnSettings]):
         result = self.optimizer.minimize(loss, self.learning_rate())
         return result["q"] - target, {
             "loss": result["loss"],
-            "average_q": tf.reduce_mean(result["q"]),
+            "average_q": sample.mean(result["q"]),
         }
 
     def learn(self, unroll: Transition) -> Metrics:
         due = self.times_due(self.settings.target_update_interval) > 0
         average_over(tf.cast(due, tf.int32), lambda _: self.delayed.follow(self.online) or {})
-        return super().learn(unroll) | {"epsilon": self.epsilon(self.step)}
+        epsilon = self.epsilon(self.step)
+        return super().learn(unroll) | {"epsilon": epsilon}
 
     def on_initialized(self) -> None:
         self.delayed.follow(self.online)

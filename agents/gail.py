@@ -20,21 +20,12 @@ from .occupancy import Occupancy
 from .ppo import Ppo
 from .returns import running_sums
 from .warm_up import clone
-from .wrapper import AgentWrapper
 
 _MAX_HORIZON = 1000
 _CALIBRATION_STEPS, _CALIBRATION_BYTES = 2**14, 2**25
 
 
-class _Learner(Ppo):
-    """PPO whose policy stands still while the critic is pretrained."""
-
-    def learning_rate(self) -> tf.Tensor:
-        frozen = self.step < self.settings.critic_pretraining  # type: ignore
-        return tf.where(frozen, 0.0, super().learning_rate())
-
-
-class Gail(AgentWrapper):
+class Gail(Ppo):
     """Pays each step the critic's score, which for the logistic loss is `log D - log(1 - D)`.
 
     A termination leads to an absorbing state (Kostrikov et al. 2019), whose reward is positive only
@@ -43,11 +34,11 @@ class Gail(AgentWrapper):
     """
 
     score = "imitation_distance"
-    settings: GailSettings
+    settings: GailSettings  # type: ignore
 
     def __init__(self, settings: GailSettings, context: Context) -> None:
-        super().__init__(_Learner(settings, context))
-        self._critic = context.critic_builder and Critic(self.inner, context.critic_builder)
+        super().__init__(settings, context)
+        self._critic = context.critic_builder and Critic(self, settings, context.critic_builder)
         if context.demonstrations:
             self._prepare_training(context.demonstrations)
 
@@ -83,9 +74,12 @@ class Gail(AgentWrapper):
         frames = self.discriminator.encode(self._demonstrated())
         self._occupancy.set_expert(frames, self._pools.train.ending_share())
 
+    def policy_is_frozen(self) -> tf.Tensor | bool:
+        return self.step < self.settings.critic_pretraining
+
     def warm_up(self, compile: Callable, say: Callable[[str], None]) -> None:
         if self.settings.cloning_updates:
-            clone(self.inner, self._pools, compile, say)
+            clone(self, self._pools, compile, say)
 
     def _remember(self, unroll: Transition) -> tuple[Source, tf.Tensor]:
         """The unroll behind the frames that came before it, and its own rows."""
@@ -118,6 +112,7 @@ class Gail(AgentWrapper):
 
         def update(_: tf.Tensor) -> Metrics:
             sides, seed = draw(train, pools.train.size), self.random.next()
+            critic.observe(*sides)
             rate = self.live["critic_learning_rate"].value * self.annealing()
             return self._optimizer.minimize(lambda: critic.loss(*sides, seed), rate)
 
@@ -138,7 +133,7 @@ class Gail(AgentWrapper):
         afterlife = self.settings.discount * self._horizon * absorbing
         reward = scores - centre + tf.where(unroll.terminated, afterlife, 0.0)
         named = {f"critic_{name}": value for name, value in metrics.items()}
-        return self.inner.learn(unroll._replace(reward=reward)) | named
+        return super().learn(unroll._replace(reward=reward)) | named
 
     def frame_scores(self, observation: Nest, action: Nest = ()) -> tf.Tensor:
         """The critic's score [time] for each step of one episode [time, ...].

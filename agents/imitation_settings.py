@@ -100,7 +100,11 @@ class GailSettings(PpoSettings, ImitationSettings):
         low=0,
     )
     critic_pretraining: int = setting(
-        0, "First steps during which only the critic and the value network learn.", low=0
+        0,
+        "First steps during which only the critic and the value network learn. "
+        "With share_trunk, of the value network only its output layer.",
+        low=0,
+        counts_steps=True,
     )
     cloning_updates: int = setting(
         0,

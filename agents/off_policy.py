@@ -50,11 +50,15 @@ class OffPolicyAgent(Agent[SettingsType]):
             rewards, sample.steps, sample.terminated, next_value, discount=discount
         )
 
-    def times_due(self, interval: float) -> tf.Tensor:
-        """How many multiples of `interval` environment steps the present unroll passes."""
-        start = tf.cast(self.step, tf.float64)
-        end = start + self.settings.unroll_steps
-        return tf.cast(tf.floor(end / interval) - tf.floor(start / interval), tf.int32)
+    def is_warming_up(self, step: tf.Tensor) -> tf.Tensor:
+        """Whether replay has had fewer than `warmup_steps` by this step.
+
+        That is so again after resuming from a checkpoint that left replay out.
+        """
+        wanted = self.settings.warmup_steps
+        if not self.context.training:
+            return step < wanted
+        return tf.minimum(step, self.replay.count_steps(wanted) + step - self.step) < wanted
 
     def _replay_once(self, _: tf.Tensor) -> Metrics:
         settings = self.settings
@@ -69,12 +73,12 @@ class OffPolicyAgent(Agent[SettingsType]):
 
     def learn(self, unroll: Transition) -> Metrics:
         settings = self.settings
+        waits = self.is_warming_up(self.step + settings.unroll_steps - 1)
         self.observe(tensors.merge_axes(unroll.observation), self.networks)
         self.rewards.update(unroll)
         self.replay.add(unroll)
-        warm = self.step + settings.unroll_steps > settings.warmup_steps
-        updates = tf.where(warm, self.times_due(settings.update_interval), 0)
-        return average_over(updates, self._replay_once) | {"updates": tf.cast(updates, tf.float32)}
+        updates = tf.where(waits, 0, self.times_due(settings.update_interval))
+        return average_over(updates, self._replay_once) | {"updates": updates}
 
     def abandon_episodes(self) -> None:
         self.replay.cut_episodes()

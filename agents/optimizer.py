@@ -7,10 +7,12 @@ optimizers, which update each variable apart.
 from collections.abc import Callable, Sequence
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from ..data.errors import UsageError
 from ..data.loops import Metrics
+from ..networks.models import added_losses
 from ..networks.naming import Variables
 from ..networks.normalizers import AllMean, alone
 from .settings import AgentSettings
@@ -19,7 +21,7 @@ _MOMENTUM, _ADAM_DECAY, _RMSPROP_DECAY = 0.9, 0.999, 0.99
 
 
 class Optimizer:
-    """Trains a fixed list of weights, under their Keras regularizers and constraints.
+    """Trains a fixed list of weights, under their Keras losses, regularizers and constraints.
 
     Attributes:
         gradient: The last gradient, flat and before clipping. It is only for histograms.
@@ -58,17 +60,23 @@ class Optimizer:
         return metrics
 
     def differentiate(
-        self, loss: Callable[[], tuple[tf.Tensor, Metrics]]
+        self, loss: Callable[[], tuple[tf.Tensor, Metrics]], share: tf.Tensor | float = 1.0
     ) -> tuple[tf.Tensor, Metrics]:
-        """The flat gradient of `loss`, and its metrics."""
+        """The flat gradient of `loss` and of what the layers add to it, and its metrics.
+
+        Where an update is summed from parts, `share` is how much this part's layer losses count.
+        """
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(self.weights)
-            value, metrics = loss()
+            with added_losses(self.weights) as added:
+                value, metrics = loss()
+            if added:
+                value += share * tf.add_n(added)
         gradients = tape.gradient(value, self.weights, unconnected_gradients="zero")
         return tf.concat([tf.reshape(part, [-1]) for part in gradients], 0), metrics
 
     def apply(self, gradient: tf.Tensor, learning_rate: tf.Tensor) -> None:
-        """One step against a flat gradient."""
+        """One step against a flat gradient. `learning_rate` is one number, or as flat as that."""
         gradient = self._all_mean(gradient)
         if self._regularized:
             gradient += self.differentiate(self._penalty)[0]
@@ -86,6 +94,13 @@ class Optimizer:
         """A flat vector as one tensor per weight."""
         parts = zip(tf.split(flat, self._sizes), self.weights, strict=True)
         return [tf.reshape(part, weight.shape) for part, weight in parts]
+
+    def marks(self, chosen: Sequence[keras.Variable]) -> tf.Tensor:
+        """A flat vector that is True where the `chosen` weights lie."""
+        wanted = {id(weight.value) for weight in chosen}
+        return tf.constant(
+            np.repeat([id(weight) in wanted for weight in self.weights], self._sizes)
+        )
 
     def _clip(self, gradient: tf.Tensor) -> tf.Tensor:
         limit = self._settings.max_gradient_norm

@@ -25,6 +25,8 @@ class Ppo(ActorCritic[PpoSettings]):
     def __init__(self, settings: PpoSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.kl_weight = tf.Variable(1.0, trainable=False)
+        # Without overlap the weights that acted are still at hand, and running them is cheaper.
+        self.keeps_acting_policy = settings.overlap
 
     def policy_loss(self, distribution: Product, targets: Targets) -> tuple[tf.Tensor, Metrics]:
         settings = self.settings
@@ -66,6 +68,7 @@ class Ppo(ActorCritic[PpoSettings]):
             weight = adapt_kl_weight(
                 self.kl_weight, self.context.all_mean(kl), target=settings.kl_target
             )
+            weight = tf.where(self.policy_is_frozen(), self.kl_weight, weight)
             metrics["kl_weight"] = self.kl_weight.assign(weight)
         return metrics
 
@@ -75,7 +78,8 @@ class Ppo(ActorCritic[PpoSettings]):
         return Fork(self._shuffle, [partial(self._run_epochs, name) for name in names])
 
     def learn(self, unroll: Transition) -> Metrics:
-        return self.fork().finish(self._shuffle(unroll))
+        fork = Ppo.fork(self)
+        return fork.finish(fork.begin(unroll))
 
     def training_state(self) -> dict[str, Any]:
         return super().training_state() | {"kl_weight": self.kl_weight}

@@ -4,9 +4,24 @@ import tensorflow as tf
 
 from ..data.transition import Transition
 from ..networks.naming import Variables, named_variables
-from ..networks.normalizers import AllMean, Normalizer
+from ..networks.normalizers import LARGEST, AllMean, Normalizer, bulk_reach
 from .returns import running_sums
 from .settings import AgentSettings
+
+# In multiples of the scale: what one reward adds to it at most, and what is taken for a glitch.
+_MOST_COUNTED, _GLITCH = 100.0, 1e5
+
+
+def _without_outliers(reward: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
+    """The rewards as they count towards their scale, which is 0 while there is none.
+
+    A rare large reward is part of the task, so if it keeps coming the scale grows to suit it.
+    """
+    size = tf.abs(reward)
+    bulk = bulk_reach(tf.reshape(size, [-1]), scale)
+    limit = _MOST_COUNTED * tf.where(scale > 0, scale, bulk)
+    is_glitch = size > tf.minimum(_GLITCH * bulk, LARGEST)
+    return tf.where(is_glitch, 0.0, tf.clip_by_value(reward, -limit, limit))
 
 
 class RewardScaler:
@@ -20,10 +35,9 @@ class RewardScaler:
     def update(self, unroll: Transition) -> None:
         """Takes in the next unroll."""
         if self._normalizer:
-            sums = running_sums(
-                unroll.reward, unroll.done, self._settings.discount, self.running_return
-            )
-            self._normalizer.update(tf.reshape(sums, [-1]))
+            reward = _without_outliers(unroll.reward, self._normalizer.root_mean_square(0.0))
+            sums = running_sums(reward, unroll.done, self._settings.discount, self.running_return)
+            self._normalizer.include(tf.reshape(sums, [-1]))
 
     def scale(self) -> tf.Tensor:
         """What a learned value must be multiplied by to be in the environment's units."""
@@ -32,8 +46,8 @@ class RewardScaler:
         return tf.maximum(self._normalizer.root_mean_square(), self._settings.reward_scale_floor)
 
     def __call__(self, reward: tf.Tensor) -> tf.Tensor:
-        reward, limit = reward / self.scale(), self._settings.reward_clip
-        return tf.clip_by_value(reward, -limit, limit) if limit else reward
+        limit = self._settings.reward_clip or (_GLITCH if self._normalizer else LARGEST)
+        return tf.clip_by_value(reward / self.scale(), -limit, limit)
 
     def variables(self) -> Variables:
         return named_variables(self._normalizer)

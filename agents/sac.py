@@ -14,6 +14,7 @@ from ..data.transition import Nest, Transition
 from ..networks.builders import dense_layers, join, keras_inputs
 from ..networks.distributions import Gaussian, squash
 from ..networks.heads import BoxHead
+from ..networks.keras_defaults import keras_defaults
 from ..networks.network import Network
 from .agent import Context
 from .losses import squared_error
@@ -34,7 +35,9 @@ class Sac(OffPolicyAgent[SacSettings]):
         self.critics = [self._new_critic() for _ in range(2)]
         self.delayed = [self._new_critic() for _ in range(2)]
         self.networks = [self.policy]
-        self.log_temperature = keras.Variable(math.log(settings.initial_temperature))
+        self.log_temperature = keras.Variable(
+            math.log(settings.initial_temperature), dtype="float32"
+        )
         self._critic_optimizer = self.new_optimizer(
             [weight for critic in self.critics for weight in critic.trainable_weights]
         )
@@ -43,6 +46,7 @@ class Sac(OffPolicyAgent[SacSettings]):
         )
         self.on_initialized()
 
+    @keras_defaults()
     def _new_critic(self) -> Network:
         observation, action = keras_inputs(self.encoder.space), keras.Input((self.head.size,))
         try:
@@ -66,11 +70,18 @@ class Sac(OffPolicyAgent[SacSettings]):
         return [critic({"observation": inputs, "action": action})[:, 0] for critic in critics]
 
     def draw_noise(self, seed: tf.Tensor, count: int, step: tf.Tensor) -> Nest:
-        # The first policy is about as wide as the bounds, so it also serves for the warm-up.
-        return randomness.normal(seed, [count, self.head.size])
+        normal = randomness.normal(seed, [count, self.head.size])
+        # What tanh turns into a uniform action. An axis without bounds has none, and stays normal.
+        uniform = tf.atanh(0.999999 * tf.math.erf(normal / math.sqrt(2)))
+        is_random = self.is_warming_up(step)
+        return {
+            "value": tf.where(is_random & self._bounded, uniform, normal),
+            "is_random": tf.fill([count, 1], tf.cast(is_random, tf.float32)),
+        }
 
     def act(self, observation: Nest, state: Nest, noise: Nest) -> tuple[Nest, Nest, Nest]:
-        return self._to_action(self._gaussian(self.encoder(observation)).sample(noise)), (), state
+        sample = self._gaussian(self.encoder(observation)).sample(noise["value"])
+        return self._to_action(tf.where(noise["is_random"] > 0, noise["value"], sample)), (), state
 
     def best_action(self, observation: Nest, state: Nest) -> tuple[Nest, Nest]:
         return self._to_action(self._gaussian(self.encoder(observation)).mode()), state
@@ -83,6 +94,15 @@ class Sac(OffPolicyAgent[SacSettings]):
             * self.rewards.scale()
         )
 
+    def _entropy_between(self, sample: Sample) -> tf.Tensor:
+        """[N]: the discounted entropy of the steps that an n-step target passes over."""
+        later = range(1, self.settings.n_step)
+        policy = self._gaussian(self.encoder(self.replay.observations_between(sample)))
+        noise = randomness.normal(self.random.next(), policy.mean.shape)
+        log_prob = tf.reshape(squash(policy, noise, self._bounded)[1], [-1, len(later)])
+        discounted = [self.settings.discount**step for step in later] * -log_prob
+        return tf.reduce_sum(tf.where(list(later) < sample.steps[:, None], discounted, 0.0), 1)
+
     def update(self, sample: Sample) -> tuple[tf.Tensor, Metrics]:
         settings, rate = self.settings, self.learning_rate()
         inputs, next_inputs = (
@@ -94,6 +114,8 @@ class Sac(OffPolicyAgent[SacSettings]):
         next_action, next_log_prob = squash(self._gaussian(next_inputs), noise[0], self._bounded)
         next_q = tf.minimum(*self._q(self.delayed, next_inputs, next_action))
         target = self.target(sample, next_q - temperature * next_log_prob)
+        if settings.n_step > 1:
+            target += temperature * self._entropy_between(sample)
         wanted_entropy = (
             -self.head.size if settings.target_entropy is None else settings.target_entropy
         )
@@ -108,10 +130,9 @@ class Sac(OffPolicyAgent[SacSettings]):
         def policy_loss() -> tuple[tf.Tensor, Metrics]:
             action, log_prob = squash(self._gaussian(inputs), noise[1], self._bounded)
             q = tf.minimum(*self._q(self.critics, inputs, action))
-            loss, entropy = tf.reduce_mean(temperature * log_prob - q), -tf.reduce_mean(log_prob)
-            temperature_loss = self.log_temperature.value * tf.stop_gradient(
-                entropy - wanted_entropy
-            )
+            loss, entropy = sample.mean(temperature * log_prob - q), -sample.mean(log_prob)
+            excess = tf.stop_gradient(sample.mean(-log_prob - wanted_entropy))
+            temperature_loss = self.log_temperature.value * excess
             return loss + temperature_loss, {"policy_loss": loss, "entropy": entropy}
 
         # Both gradients come from the same weights, so that they can be worked out at once.
@@ -123,7 +144,7 @@ class Sac(OffPolicyAgent[SacSettings]):
         for delayed, critic in zip(self.delayed, self.critics, strict=True):
             delayed.follow(critic, settings.target_update_share)
         q = metrics.pop("q")
-        return q - target, metrics | {"average_q": tf.reduce_mean(q), "temperature": temperature}
+        return q - target, metrics | {"average_q": sample.mean(q), "temperature": temperature}
 
     def learn(self, unroll: Transition) -> Metrics:
         metrics = super().learn(unroll)

@@ -20,7 +20,9 @@ class AgentSettings(Settings):
     branches: ClassVar[int] = 1
     """The most branches of its `Agent.fork`. Threads are set before the agent exists."""
 
-    steps: int = setting(300_000, "Environment steps to train for.", low=1, high=10**15)
+    steps: int = setting(
+        300_000, "Environment steps to train for.", low=1, high=10**15, counts_steps=True
+    )
     num_envs: int = setting(
         16, "Environments stepped as one batch.", low=1, high=MAX_ENVS, fixed=True
     )
@@ -78,6 +80,15 @@ class AgentSettings(Settings):
         "or each variable's norm divided by its size.",
         choices=("global", "average"),
     )
+    agent_version: int = setting(
+        2,
+        "The rules for encoding observations and for what checkpoints hold. "
+        "A run from release 0.2 or earlier keeps 1.",
+        low=1,
+        high=2,
+        fixed=True,
+        earlier=1,
+    )
 
     @property
     def unroll_steps(self) -> int:
@@ -128,7 +139,9 @@ class ActorCriticSettings(PolicyGradientSettings):
     normalize_advantages: bool = setting(True, "Standardise the advantages of each unroll.")
     value_weight: float = setting(0.5, "Weight of the squared value error.", low=0)
     value_learning_rate: float | None = setting(
-        None, "The value network's own learning rate.", low=0
+        None,
+        "The value network's own learning rate. With share_trunk, that of its output layer.",
+        low=0,
     )
     share_trunk: bool = setting(False, "Use one network for policy and value.", fixed=True)
     recurrent_size: int = setting(
@@ -206,8 +219,8 @@ class ReinforceSettings(PolicyGradientSettings):
     entropy_beta: float = 0.01
     episode_capacity: int | None = setting(
         None,
-        "Steps of an unfinished episode kept for each environment. "
-        "By default the environment's step limit, or 1,000.",
+        "Steps of an unfinished episode stored for each environment. Earlier ones are summed into "
+        "gradients, which is slower. By default the environment's step limit, up to 1,000.",
         low=1,
         high=10**6,
         fixed=True,
@@ -226,10 +239,21 @@ class ReplaySettings(AgentSettings):
     activation: str = "relu"
     max_gradient_norm: float = 10.0
     optimizer_epsilon: float = 1e-8
-    replay_capacity: int = setting(100_000, "Steps kept for replay.", low=1, high=10**9, fixed=True)
+    replay_capacity: int = setting(
+        100_000, "Steps that each replica keeps for replay.", low=1, high=10**9, fixed=True
+    )
     batch_size: int = setting(128, "Steps replayed in each update.", low=1, high=2**20)
-    warmup_steps: int = setting(1000, "Steps of random actions before the first update.", low=0)
-    update_interval: float = setting(4.0, "Environment steps per update.", low=1e-3)
+    warmup_steps: int = setting(
+        1000,
+        "Steps of random actions before the first update, and after resuming without replay.",
+        low=0,
+        counts_steps=True,
+    )
+    update_interval: float = setting(
+        4.0,
+        "Environment steps of each replica per update, which averages over the replicas.",
+        low=1e-3,
+    )
     n_step: int = setting(1, "Rewards summed before bootstrapping.", low=1, high=100)
     prioritized: bool = setting(False, "Replay steps with large errors more often.", fixed=True)
     priority_exponent: float = setting(0.6, "How strongly priorities count.", low=0, high=1)
@@ -256,7 +280,7 @@ class DqnSettings(ReplaySettings):
     double_q: bool = setting(True, "Choose the next action with the online network.")
     dueling: bool = setting(True, "Split Q into a value and advantages.", fixed=True)
     target_update_interval: int = setting(
-        500, "Environment steps between copies to the target network.", low=1
+        500, "Environment steps between copies to the target network.", low=1, counts_steps=True
     )
     start_epsilon: float = setting(1.0, "First share of random actions.", low=0, high=1)
     end_epsilon: float = setting(0.05, "Last share of random actions.", low=0, high=1, live=True)

@@ -14,10 +14,13 @@ from ..data.permutations import Permutation, hungarian
 from ..data.tensors import merge_axes
 from ..data.transition import Nest, Transition
 from ..networks import sequences, sets
-from ..networks.normalizers import Normalizer
+from ..networks.keras_defaults import keras_defaults
+from ..networks.normalizers import LARGEST, Normalizer
 from ..networks.sinkhorn import Sinkhorn, best_permutation
 from .agent import Agent, Context
 from .spg_settings import SpgSettings
+
+_REWARD_CLIP = 100.0
 
 
 def critic_losses(
@@ -43,6 +46,7 @@ def random_swaps(seed: tf.Tensor, count: int, size: int, swaps: int, share: Any)
 
 def standardize_instances(instances: tf.Tensor) -> tf.Tensor:
     """Centres each instance and gives it a spread of 1, with one factor for all its features."""
+    instances = tf.clip_by_value(instances, -LARGEST, LARGEST)
     axes = list(range(1, len(instances.shape)))
     centred = instances - tf.reduce_mean(instances, axes[:-1], keepdims=True)
     return centred / (tf.sqrt(tf.reduce_mean(centred**2, axes, keepdims=True)) + 1e-20)
@@ -58,14 +62,17 @@ class Spg(Agent[SpgSettings]):
         self._shape = _instance_shape(context)
         self._size = self._shape[-2]
         self._original = settings.architecture == "original"
-        self.items = Normalizer(self._shape[-1:], context.all_mean)
-        self.rewards = Normalizer((), context.all_mean)
-        self.sinkhorn = Sinkhorn(
-            settings.sinkhorn_temperature, settings.sinkhorn_iterations, not self._original
+        self.items, self.rewards = (
+            Normalizer(shape, context.all_mean, version=settings.agent_version)
+            for shape in (self._shape[-1:], ())
         )
-        self.actor, self.critic = self._new_networks()
-        blank = tf.zeros([1, *self._shape])
-        self.critic(blank, [self.actor(blank)])
+        with keras_defaults():
+            self.sinkhorn = Sinkhorn(
+                settings.sinkhorn_temperature, settings.sinkhorn_iterations, not self._original
+            )
+            self.actor, self.critic = self._new_networks()
+            blank = tf.zeros([1, *self._shape])
+            self.critic(blank, [self.actor(blank)])
         self.actor_optimizer = self.new_optimizer(self.actor.trainable_weights)
         self.critic_optimizer = self.new_optimizer(self.critic.trainable_weights)
         self._propose = compiled(self._soft_and_scores)
@@ -121,8 +128,9 @@ class Spg(Agent[SpgSettings]):
         return -self.live["gumbel_noise"].value * tf.math.log(-tf.math.log(uniform + 1e-20))
 
     def _epsilon(self, step: tf.Tensor) -> tf.Tensor:
-        fall = self.settings.epsilon_decay * tf.cast(step, tf.float32) / 1e6
-        return tf.maximum(self.settings.start_epsilon - fall, 0.0)
+        settings = self.settings
+        fall = settings.epsilon_decay * tf.cast(step, tf.float32) / settings.epsilon_decay_steps
+        return tf.maximum(settings.start_epsilon - fall, 0.0)
 
     def draw_noise(self, seed: tf.Tensor, count: int, step: tf.Tensor) -> Nest:
         swaps = self.settings.swaps
@@ -163,8 +171,9 @@ class Spg(Agent[SpgSettings]):
         self.items.update(tf.reshape(rows["instance"], [-1, self._shape[-1]]))
         self.rewards.update(rows["reward"])
         self.replay.add(rows)
-        metrics = average_over(self.settings.updates_per_unroll, lambda _: self._update())
-        return metrics | {"epsilon": self._epsilon(self.step)}
+        updates = self.times_due(self.settings.update_interval)
+        metrics = average_over(updates, lambda _: self._update())
+        return metrics | {"epsilon": self._epsilon(self.step), "updates": updates}
 
     def _rate(self, name: str, decay_interval: int) -> tf.Tensor:
         rate = self.live[name].value * self.annealing()
@@ -180,6 +189,7 @@ class Spg(Agent[SpgSettings]):
         instances = self._scaled(batch["instance"])
         hard, soft = tf.one_hot(batch["permutation"], self._size), batch["soft"]
         reward = self.rewards.standardize(batch["reward"])
+        reward = tf.clip_by_value(reward, -_REWARD_CLIP, _REWARD_CLIP)
         gumbel = self._gumbel(self.random.next(), settings.batch_size)
 
         def critic_loss() -> tuple[tf.Tensor, Metrics]:

@@ -45,8 +45,9 @@ class SpgSettings(AgentSettings):
     swaps: int = setting(2, "Pairs of slots that an exploring step exchanges.", low=0, high=100)
     start_epsilon: float = setting(0.5, "First share of steps that explore.", low=0, high=1)
     epsilon_decay: float = setting(
-        0.0, "How much the share of steps with swaps falls in a million steps.", low=0
+        0.0, "How much the share of steps with swaps falls in epsilon_decay_steps.", low=0
     )
+    epsilon_decay_steps: int = setting(1_000_000, "See epsilon_decay.", low=1, counts_steps=True)
     soft_loss_weight: float = setting(
         0.01, "Weight of the critic's loss between soft and hard matrices.", low=0, live=True
     )
@@ -57,17 +58,19 @@ class SpgSettings(AgentSettings):
     critic_decay_interval: int = setting(
         0, "Updates between cuts of the critic's learning rate by 5%; 0 for none.", low=0
     )
-    replay_capacity: int = setting(8192, "Steps kept for replay.", low=1, high=10**9, fixed=True)
+    replay_capacity: int = setting(
+        8192, "Steps that each replica keeps for replay.", low=1, high=10**9, fixed=True
+    )
     batch_size: int = setting(32, "Steps replayed in each update.", low=1, high=2**20)
-    update_interval: float = setting(32.0, "Environment steps per update.", low=1e-3)
+    update_interval: float = setting(
+        32.0,
+        "Environment steps of each replica per update, which averages over the replicas.",
+        low=1e-3,
+    )
 
     @property
     def update_steps(self) -> int:
         return self.batch_size
-
-    @property
-    def updates_per_unroll(self) -> int:
-        return max(1, round(self.unroll_steps / self.update_interval))
 
     def __post_init__(self) -> None:
         super().__post_init__()

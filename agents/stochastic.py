@@ -9,7 +9,7 @@ from ..data import randomness, tensors
 from ..data.loops import scan
 from ..data.spaces import action_mask
 from ..data.transition import Nest
-from ..networks.distributions import Categorical, Product
+from ..networks.distributions import Categorical, Categoricals, Product
 from ..networks.heads import ActionHead
 from ..networks.network import Network
 from .agent import Agent, Context
@@ -36,7 +36,13 @@ def over_time(network: Network, inputs: Nest, done: tf.Tensor, state: Nest) -> t
 
 
 class StochasticAgent(Agent[SettingsType]):
-    """A policy over any action space. The extras are the raw sample and the state before it."""
+    """A policy over any action space. The extras are the raw sample and the state before it.
+
+    Attributes:
+        keeps_acting_policy: Whether the extras also hold the `policy` that was sampled from.
+    """
+
+    keeps_acting_policy = False
 
     def __init__(
         self,
@@ -74,7 +80,10 @@ class StochasticAgent(Agent[SettingsType]):
     def act(self, observation: Nest, state: Nest, noise: Nest) -> tuple[Nest, Nest, Nest]:
         distribution, next_state = self.step_policy(observation, state)
         sample = distribution.sample(noise)
-        return self.head.to_action(sample), {"sample": sample, "state": state}, next_state
+        extras = {"sample": sample, "state": state}
+        if self.keeps_acting_policy:
+            extras["policy"] = distribution
+        return self.head.to_action(sample), extras, next_state
 
     def best_action(self, observation: Nest, state: Nest) -> tuple[Nest, Nest]:
         distribution, state = self.step_policy(observation, state)
@@ -83,7 +92,10 @@ class StochasticAgent(Agent[SettingsType]):
     def describe(self, observation: Nest, state: Nest) -> dict[str, tf.Tensor]:
         parts = self.step_policy(observation, state)[0].parts
         tables = [
-            tf.exp(part.log_probabilities()) for part in parts if isinstance(part, Categorical)
+            tf.exp(table.log_probabilities())
+            for part in parts
+            for table in (part.tables if isinstance(part, Categoricals) else [part])
+            if isinstance(table, Categorical)
         ]
         rows = [tf.reshape(table, [-1, table.shape[1] * table.shape[2]]) for table in tables]
         return {"probabilities": tf.concat(rows, 1)} if rows else {}

@@ -118,6 +118,14 @@ class TwoTrunk(AgentWrapper):
         for agent in self.agents.values():
             agent.on_initialized()
 
+    def warm_up(self, compile: Callable, say: Callable[[str], None]) -> None:
+        for agent in self._learners.values():
+            agent.warm_up(compile, say)
+
+    def enter_stage(self, values: Mapping[str, Any]) -> None:
+        for agent in self.agents.values():
+            agent.enter_stage(values)
+
     def abandon_episodes(self) -> None:
         for agent in self.agents.values():
             agent.abandon_episodes()

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from keras import layers, ops
 
 from .builders import keras_inputs, orthogonal
+from .keras_defaults import keras_defaults
 from .temporal import change, residual_scores
 
 _HISTORY = (10, 14, 2)
@@ -25,6 +26,7 @@ def _by_pair(points: Any) -> Any:
     return layers.Concatenate()([points[..., 1:6, :], points[..., 6:11, :], ball])
 
 
+@keras_defaults()
 def matchups(
     space: spaces.Space, hidden_sizes: Sequence[int] = (64, 64), activation: str = "relu"
 ) -> keras.Model:
@@ -46,6 +48,7 @@ def matchups(
     return keras.Model(inputs, layers.Flatten()(features))
 
 
+@keras_defaults()
 def matchup_critic(
     space: spaces.Space, hidden_sizes: Sequence[int] = (32, 32), activation: str = "relu"
 ) -> keras.Model:

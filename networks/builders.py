@@ -9,6 +9,7 @@ import keras
 from gymnasium import spaces
 
 from .encoders import Image
+from .keras_defaults import keras_defaults
 
 Builder = Callable[[spaces.Space, Sequence[int], str], keras.Model]
 """`builder(space, hidden_sizes, activation)`."""
@@ -27,7 +28,7 @@ def keras_inputs(space: spaces.Space) -> Any:
         return {key: keras_inputs(space[key]) for key in sorted(space.spaces)}
     if isinstance(space, spaces.Tuple):
         return tuple(keras_inputs(part) for part in space.spaces)
-    return keras.Input(space.shape)
+    return keras.Input(space.shape, dtype="float32")
 
 
 def leaf_spaces(space: spaces.Space) -> list[Any]:
@@ -44,12 +45,14 @@ def orthogonal(gain: float = math.sqrt(2)) -> keras.Initializer:
     return keras.initializers.Orthogonal(gain)
 
 
+@keras_defaults()
 def join(features: Sequence[Any]) -> Any:
     """Flattens each tensor to [N, width] and concatenates them."""
     flat = [keras.layers.Flatten()(part) if len(part.shape) != 2 else part for part in features]
     return keras.layers.Concatenate()(flat) if len(flat) > 1 else flat[0]
 
 
+@keras_defaults()
 def dense_layers(features: Any, hidden_sizes: Sequence[int], activation: str) -> Any:
     """Applies new dense layers to a symbolic tensor."""
     for size in hidden_sizes:
@@ -57,6 +60,7 @@ def dense_layers(features: Any, hidden_sizes: Sequence[int], activation: str) ->
     return features if hidden_sizes else keras.layers.Identity()(features)
 
 
+@keras_defaults()
 def conv_layers(image: Any) -> Any:
     """Applies new ReLU convolutions, sized for the symbolic image [N, height, width, channels]."""
     large = min(image.shape[1:3]) >= 36

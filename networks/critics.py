@@ -7,10 +7,12 @@ from gymnasium import spaces
 
 from .builders import conv_layers, keras_inputs, leaf_spaces, orthogonal
 from .encoders import Image
+from .keras_defaults import keras_defaults
 
 _KERNEL = 3
 
 
+@keras_defaults()
 def frames(
     space: spaces.Space, hidden_sizes: Sequence[int] = (64, 64), activation: str = "tanh"
 ) -> keras.Model:

@@ -40,6 +40,28 @@ class Categorical(NamedTuple):
         return tf.reduce_sum(tf.exp(log_p) * (log_p - other.log_probabilities()), [1, 2])
 
 
+class Categoricals(NamedTuple):
+    """Choices in several tables, each with its own K. A sample is [N, D] for them all, in order."""
+
+    tables: tuple[Categorical, ...]
+
+    def sample(self, gumbel: tuple[tf.Tensor, ...]) -> tf.Tensor:
+        return tf.concat(Product(self.tables).sample(gumbel), 1)
+
+    def mode(self) -> tf.Tensor:
+        return tf.concat(Product(self.tables).mode(), 1)
+
+    def log_prob(self, sample: tf.Tensor) -> tf.Tensor:
+        widths = [table.logits.shape[1] for table in self.tables]
+        return Product(self.tables).log_prob(tf.split(sample, widths, 1))
+
+    def entropy(self) -> tf.Tensor:
+        return Product(self.tables).entropy()
+
+    def kl(self, other: "Categoricals") -> tf.Tensor:
+        return Product(self.tables).kl(Product(other.tables))
+
+
 class Gaussian(NamedTuple):
     """D independent normals. `mean`, `log_std` and a sample are [N, D]."""
 

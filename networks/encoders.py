@@ -1,5 +1,6 @@
 """Turning raw observations into the float tensors that builders take."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +10,14 @@ from gymnasium import spaces
 
 from .bounds import Bounds
 from .naming import Variables, named_variables
-from .normalizers import AllMean, Normalizer, alone
+from .normalizers import LARGEST, AllMean, Normalizer, alone
+from .padding import is_wasteful
 
 KINDS = ("vector", "image", "one_hot")
 MAX_ONE_HOT = 1_000_000
 _MIN_IMAGE_SIDE = 8
 _MAX_CODES = 32
+_PIXEL_RANGES = ((0, 1), (-1, 1), (0, 255))
 
 
 class Image(spaces.Box):
@@ -41,13 +44,15 @@ def _code_count(box: spaces.Box) -> float:
 
 
 class _Vector:
-    def __init__(self, leaf: Any, scaling: str, clip: float, all_mean: AllMean) -> None:
+    def __init__(
+        self, leaf: Any, scaling: str, clip: float, all_mean: AllMean, version: int
+    ) -> None:
         is_box = isinstance(leaf, spaces.Box)
         self._shape = leaf.shape or (1,)
         self._bounds = Bounds(leaf) if is_box and scaling == "bounds" else None
         self._clip = clip
         running = scaling == "running" and not isinstance(leaf, spaces.MultiBinary)
-        self.normalizer = Normalizer(self._shape, all_mean) if running else None
+        self.normalizer = Normalizer(self._shape, all_mean, version=version) if running else None
         self.space = spaces.Box(-np.inf, np.inf, self._shape)
 
     def floats(self, value: tf.Tensor) -> tf.Tensor:
@@ -55,15 +60,17 @@ class _Vector:
 
     def __call__(self, value: tf.Tensor) -> tf.Tensor:
         value = self.floats(value)
-        if self._bounds:
-            return (value - self._bounds.centre) / self._bounds.scale
         if self.normalizer:
             return tf.clip_by_value(self.normalizer.standardize(value), -self._clip, self._clip)
-        return value
+        if self._bounds:
+            value = (value - self._bounds.centre) / self._bounds.scale
+        return tf.clip_by_value(value, -LARGEST, LARGEST)
 
 
 class _Image:
-    def __init__(self, leaf: Any, all_mean: AllMean) -> None:
+    def __init__(
+        self, leaf: Any, scaling: str, clip: float, all_mean: AllMean, version: int
+    ) -> None:
         shape = leaf.shape
         if not isinstance(leaf, spaces.Box) or len(shape) < 2:
             raise ValueError(f"The image encoder needs a Box with two or more axes, not {leaf}.")
@@ -74,22 +81,42 @@ class _Image:
         self._order = [0, *(1 + axis for axis in (height, height + 1, *others))]
         channels = int(np.prod([shape[axis] for axis in others]))
         self.space = Image(-np.inf, np.inf, (*shape[height : height + 2], channels))  # type: ignore
-        self._low, self._range = (
-            float(leaf.low.min()),
-            float(leaf.high.max()) - float(leaf.low.min()),
-        )
-        bounded = Bounds(leaf).bounded.all() and self._range > 0
-        self.normalizer = None if bounded else Normalizer((), all_mean)
+        low, high = float(leaf.low.min()), float(leaf.high.max())
+        self._low, self._range = low, high - low
+        bounded = Bounds(leaf).bounded.all() and high > low
+        if version == 1:
+            self._channels, self._clip = (), LARGEST
+            self.normalizer = None if bounded else Normalizer((), all_mean, version=1)
+            return
+        # One bright cell in a dark image lies this many deviations out, and is no outlier.
+        tolerance = math.sqrt(math.prod(self.space.shape[:2]))
+        self._channels, self._clip = (channels,), clip * tolerance
+        # Other bounds than a picture's are often far wider than the values.
+        is_picture = leaf.dtype.itemsize == 1 or (low, high) in _PIXEL_RANGES
+        self.normalizer = None
+        if not bounded or (scaling == "running" and not is_picture):
+            self.normalizer = Normalizer(self._channels, all_mean, tolerance=tolerance)
+
+    def _channels_last(self, value: tf.Tensor) -> tf.Tensor:
+        value = tf.transpose(tf.cast(value, tf.float32), self._order)
+        return tf.reshape(value, [-1, *self.space.shape])
 
     def floats(self, value: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(tf.cast(value, tf.float32), [-1])
+        return tf.reshape(self._channels_last(value), [-1, *self._channels])
 
     def __call__(self, value: tf.Tensor) -> tf.Tensor:
-        value = tf.transpose(tf.cast(value, tf.float32), self._order)
-        value = tf.reshape(value, [-1, *self.space.shape])
+        value = self._channels_last(value)
         if self.normalizer:
-            return self.normalizer.standardize(value)
+            return tf.clip_by_value(self.normalizer.standardize(value), -self._clip, self._clip)
         return (value - self._low) * (1 / self._range)
+
+
+def _check_width(leaf: spaces.Space, width: float) -> None:
+    if width > MAX_ONE_HOT:
+        raise ValueError(
+            f"One-hot codes for {leaf} would be wider than the limit of {MAX_ONE_HOT:,}. "
+            "Try --encoder=vector."
+        )
 
 
 class _OneHot:
@@ -104,17 +131,38 @@ class _OneHot:
         else:
             self._start = leaf.start
             depth = np.max(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
-        if depth * np.prod(shape) > MAX_ONE_HOT:
-            raise ValueError(
-                f"One-hot codes for {leaf} would be wider than the limit of {MAX_ONE_HOT:,}. "
-                "Try --encoder=vector."
-            )
+        _check_width(leaf, float(depth) * math.prod(shape))
         self._codes = np.arange(int(depth), dtype=np.int32)
         self.space = spaces.Box(0, 1, (*shape, int(depth)))
 
     def __call__(self, value: tf.Tensor) -> tf.Tensor:
         code = tf.cast(value, tf.int32) - np.asarray(self._start, np.int32)
         return tf.cast(tf.equal(code[..., None], self._codes), tf.float32)
+
+
+class _JoinedOneHots:
+    """The codes of choices of very different sizes, end to end. A stack keeps its first axis."""
+
+    normalizer = None
+
+    def __init__(self, leaf: spaces.MultiDiscrete, stacked: bool) -> None:
+        counts, starts = (np.ravel(part).astype(np.int64) for part in (leaf.nvec, leaf.start))
+        _check_width(leaf, counts.sum())
+        self._choice = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        firsts = np.cumsum(counts) - counts
+        self._codes = (np.arange(counts.sum()) + (starts - firsts)[self._choice]).astype(np.int32)
+        self._choices, frames = len(counts), leaf.shape[:stacked]
+        self.space = spaces.Box(0, 1, (*frames, int(counts.sum()) // math.prod(frames)))
+
+    def __call__(self, value: tf.Tensor) -> tf.Tensor:
+        flat = tf.reshape(tf.cast(value, tf.int32), [-1, self._choices])
+        is_set = tf.equal(tf.gather(flat, self._choice, axis=1), self._codes)
+        return tf.reshape(tf.cast(is_set, tf.float32), [-1, *self.space.shape])
+
+
+def _one_hot(leaf: spaces.Space, stacked: bool, version: int) -> _OneHot | _JoinedOneHots:
+    is_uneven = isinstance(leaf, spaces.MultiDiscrete) and is_wasteful(leaf.nvec.ravel().tolist())
+    return _JoinedOneHots(leaf, stacked) if is_uneven and version > 1 else _OneHot(leaf)  # type: ignore
 
 
 class ObservationEncoder:
@@ -128,6 +176,7 @@ class ObservationEncoder:
         clip: The limit on a value scaled by running statistics.
         stacked: Whether each leaf's first axis counts frames.
         all_mean: Combines statistics over replicas.
+        version: 1 scales every bounded image by its bounds, and pads all one-hot codes.
 
     Attributes:
         space: The encoded space: the same dicts and tuples, with a float32 Box at each leaf.
@@ -143,6 +192,7 @@ class ObservationEncoder:
         clip: float = 10.0,
         stacked: bool = False,
         all_mean: AllMean = alone,
+        version: int = 2,
     ) -> None:
         wanted = kinds or {}
         self.kinds: dict[str, str] = {}
@@ -162,11 +212,11 @@ class ObservationEncoder:
                 wanted.get(name) or wanted.get("") or choose_kind(space, stacked)
             )
             if kind == "vector":
-                self._leaves[name] = _Vector(space, scaling, clip, all_mean)
+                self._leaves[name] = _Vector(space, scaling, clip, all_mean, version)
             elif kind == "image":
-                self._leaves[name] = _Image(space, all_mean)
+                self._leaves[name] = _Image(space, scaling, clip, all_mean, version)
             elif kind == "one_hot":
-                self._leaves[name] = _OneHot(space)
+                self._leaves[name] = _one_hot(space, stacked, version)
             else:
                 raise ValueError(f"Unknown encoder {kind!r}. Choose from: {', '.join(KINDS)}.")
             return self._leaves[name].space

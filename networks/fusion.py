@@ -9,9 +9,11 @@ from gymnasium import spaces
 
 from .builders import conv_layers, dense_layers, join, keras_inputs, leaf_spaces, orthogonal
 from .encoders import Image
+from .keras_defaults import keras_defaults
 
 _LANGUAGE_KEYS = ("query", "sentence", "language", "instruction", "mission", "text", "goal")
 _VISUAL_KEYS = ("visual", "image", "pixels", "camera", "features", "observation")
+_LEAST_LENGTH = 1e-7
 
 
 def _choose(space: spaces.Dict, given: str | None, usual: Sequence[str], taken: Any) -> str | None:
@@ -20,6 +22,14 @@ def _choose(space: spaces.Dict, given: str | None, usual: Sequence[str], taken: 
     return given or next((key for key in usual if key in space.spaces and key != taken), None)
 
 
+def _unit(features: Any) -> Any:
+    """Rows of length 1. Keras' `UnitNormalization` has a NaN gradient at zeros and at huge rows."""
+    ops = keras.ops
+    scaled = features / ops.maximum(ops.max(ops.abs(features), -1, keepdims=True), _LEAST_LENGTH)
+    return scaled / ops.sqrt(ops.maximum(ops.sum(ops.square(scaled), -1, keepdims=True), 1.0))
+
+
+@keras_defaults()
 def fusion(
     space: spaces.Space,
     hidden_sizes: Sequence[int] = (1024, 1024),
@@ -61,6 +71,6 @@ def fusion(
     gates = keras.layers.Dense(
         seen.shape[-1], "relu", kernel_initializer=orthogonal(0.1), bias_initializer="ones"
     )(vector(language))
-    fused = keras.layers.UnitNormalization()(keras.layers.Multiply()([gates, seen]))
+    fused = _unit(keras.layers.Multiply()([gates, seen]))
     features = join([fused, *map(vector, sorted(others))])
     return keras.Model(inputs, dense_layers(features, hidden_sizes, activation))

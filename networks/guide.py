@@ -6,6 +6,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from .keras_defaults import keras_defaults
+
 _FINE, _WIDTH, _PROFILE, _ROUNDS = 32, 48, 16, 3
 
 
@@ -18,8 +20,12 @@ class Guide(keras.Layer):
     """
 
     def __init__(self, outputs: int, seed: int) -> None:
-        super().__init__()
-        self.outputs = outputs
+        with keras_defaults():
+            super().__init__()
+            self.outputs = outputs
+            self._make_layers(outputs, seed)
+
+    def _make_layers(self, outputs: int, seed: int) -> None:
         seeds = iter(np.random.default_rng(seed).integers(2**31, size=64).tolist())
 
         def start(gain: float) -> dict[str, Any]:

@@ -10,8 +10,23 @@ from gymnasium import spaces
 
 from .bounds import Bounds
 from .builders import keras_inputs, leaf_spaces
-from .distributions import IMPOSSIBLE, Categorical, Gaussian, Product
+from .distributions import IMPOSSIBLE, Categorical, Categoricals, Gaussian, Product
 from .naming import Variables, named_variables
+from .padding import split_into_tables
+
+
+class _Table:
+    """Lays out the options of D choices as [D, K], where K is the most that one has."""
+
+    def __init__(self, counts: list[int]) -> None:
+        self._exists = np.arange(max(counts)) < np.array(counts)[:, None]
+        self._columns = (np.cumsum(self._exists).reshape(self._exists.shape) - 1).astype(np.int32)
+        self.size = sum(counts)
+
+    def __call__(self, flat: tf.Tensor) -> tf.Tensor:
+        if self._exists.all():
+            return tf.reshape(flat, [-1, *self._exists.shape])
+        return tf.where(self._exists, tf.gather(flat, self._columns, axis=1), IMPOSSIBLE)
 
 
 class ChoiceHead:
@@ -26,28 +41,29 @@ class ChoiceHead:
         counts = np.ravel(counts).astype(int)
         self._space = space
         self._start = np.ravel(start).astype(np.int32)
-        self._exists = np.arange(counts.max()) < counts[:, None]
-        self._columns = (np.cumsum(self._exists).reshape(self._exists.shape) - 1).astype(np.int32)
+        self._tables = [_Table(run) for run in split_into_tables(counts.tolist())]
         self.size = int(counts.sum())
 
-    def noise(self, uniform: tf.Tensor) -> tf.Tensor:
+    def noise(self, uniform: tf.Tensor) -> tf.Tensor | tuple[tf.Tensor, ...]:
         """Gumbel noise from uniform noise [N, size]."""
-        return self._table(-tf.math.log(-tf.math.log(uniform)))
+        tables = self._lay_out(-tf.math.log(-tf.math.log(uniform)))
+        return tuple(tables) if len(tables) > 1 else tables[0]
 
-    def _table(self, flat: tf.Tensor) -> tf.Tensor:
-        if self._exists.all():
-            return tf.reshape(flat, [-1, *self._exists.shape])
-        return tf.where(self._exists, tf.gather(flat, self._columns, axis=1), IMPOSSIBLE)
+    def _lay_out(self, flat: tf.Tensor) -> list[tf.Tensor]:
+        sizes = [table.size for table in self._tables]
+        parts = tf.split(flat, sizes, 1) if len(sizes) > 1 else [flat]
+        return [table(part) for table, part in zip(self._tables, parts, strict=True)]
 
     def distribution(
         self, outputs: tf.Tensor, mask: Any = None, sharpness: Any = None
-    ) -> Categorical:
+    ) -> Categorical | Categoricals:
         """`mask` [N, size] is non-zero for legal actions. `sharpness` multiplies the logits."""
         logits = outputs if sharpness is None else outputs * sharpness
         if mask is not None:
             legal = tf.reshape(tf.cast(mask, tf.float32), [-1, self.size]) > 0
             logits = tf.where(legal, logits, IMPOSSIBLE)
-        return Categorical(self._table(logits))
+        tables = [Categorical(table) for table in self._lay_out(logits)]
+        return Categoricals(tuple(tables)) if len(tables) > 1 else tables[0]
 
     def to_action(self, sample: tf.Tensor) -> tf.Tensor:
         action = tf.reshape(sample + self._start, [-1, *(self._space.shape or ())])
@@ -70,7 +86,7 @@ class BoxHead:
         self._tanh_mean = tanh_mean
         self.bounds = Bounds(space)
         self.size = int(np.prod(space.shape))
-        self.log_std = keras.Variable(np.full(self.size, math.log(initial_std), np.float32))
+        self.log_std = keras.Variable(np.full(self.size, math.log(initial_std)), dtype="float32")
 
     def noise(self, uniform: tf.Tensor) -> tf.Tensor:
         """Normal noise from uniform noise [N, size]."""

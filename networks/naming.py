@@ -35,7 +35,7 @@ def _children(part: Any) -> Mapping[Any, Any]:
         return part._asdict() if hasattr(part, "_asdict") else dict(enumerate(part))  # type: ignore
     if not isinstance(part, keras.Layer):
         return part.variables()
-    layers = [layer for layer in part._flatten_layers(False, False) if layer.variables]
+    layers = [layer for layer in inner_layers(part, recursive=False) if layer.variables]
     children: dict[Any, Any] = dict(enumerate(layers))
     inner = {id(variable) for layer in layers for variable in layer.variables}
     for index, variable in enumerate(part.variables):
@@ -44,6 +44,11 @@ def _children(part: Any) -> Mapping[Any, Any]:
             unusable = variable.name.startswith("variable") or variable.name in children
             children[f"weight_{index}" if unusable else variable.name] = variable
     return children
+
+
+def inner_layers(layer: keras.Layer, *, recursive: bool = True) -> list[keras.Layer]:
+    """The layers inside a layer. Keras has a public list for models only."""
+    return layer._flatten_layers(include_self=False, recursive=recursive)
 
 
 def tensorflow_variable(variable: Any) -> tf.Variable:

@@ -7,6 +7,8 @@ import keras
 import tensorflow as tf
 
 from .builders import orthogonal
+from .keras_defaults import keras_defaults
+from .models import infer, update_statistics
 from .naming import Variables, named_variables
 from .normalizers import AllMean, alone
 
@@ -37,6 +39,7 @@ class Network:
         recurrent_size: The width of a GRU after the trunk; 0 for none.
     """
 
+    @keras_defaults()
     def __init__(
         self, trunk: keras.Model, heads: Mapping[str, tuple[int, float]], recurrent_size: int = 0
     ) -> None:
@@ -65,7 +68,7 @@ class Network:
 
     def features(self, inputs: Any) -> tf.Tensor:
         """The trunk's output, as float32 under mixed precision too."""
-        return tf.cast(self.trunk(inputs, training=False), tf.float32)
+        return infer(self.trunk, inputs)
 
     def remember(self, features: tf.Tensor, state: Any) -> tuple[tf.Tensor, Any]:
         """One step of the GRU: the heads' input and the next state."""
@@ -80,11 +83,7 @@ class Network:
 
     def update_statistics(self, inputs: Any, all_mean: AllMean = alone) -> None:
         """Moves the running statistics of batch normalisation, if any, towards this batch."""
-        statistics = [weight for weight in self.weights if weight.name.startswith("moving_")]
-        if statistics:
-            self.trunk(inputs, training=True)
-        for weight in statistics:
-            weight.assign(all_mean(weight.value))
+        update_statistics(self.trunk, inputs, all_mean)
 
     def follow(self, source: "Network", share: Any = None) -> None:
         """Copies all of `source`'s weights, or moves that `share` of the way towards them."""

@@ -13,13 +13,18 @@ def _embedding(width: int) -> keras.Layer:
     return keras.Sequential([PerItem((), "linear", width), keras.layers.LeakyReLU(0.01)])
 
 
+def _gru(width: int) -> keras.Layer:
+    # XLA cannot compile cuDNN's operations, and a CPU cannot load an export with them.
+    return keras.layers.GRU(width, return_sequences=True, use_cudnn=False)  # type: ignore
+
+
 class SequentialActor(Block):
     """An embedding, a bidirectional GRU, and a logit for each slot from each item."""
 
     def __init__(self, width: int, size: int) -> None:
         super().__init__()
         self.embed = _embedding(width)
-        self.gru = keras.layers.Bidirectional(keras.layers.GRU(width, return_sequences=True))
+        self.gru = keras.layers.Bidirectional(_gru(width))
         self.logits = PerItem((), "linear", size, 0.1)
 
     def call(self, items: tf.Tensor) -> tf.Tensor:
@@ -32,7 +37,7 @@ class MatchingActor(Block):
     def __init__(self, width: int, size: int) -> None:
         super().__init__()
         self.embed = _embedding(width)
-        self.gru = keras.layers.GRU(width, return_sequences=True)
+        self.gru = _gru(width)
         self.logits = PerItem((), "linear", size, 0.1)
 
     def call(self, sets: tf.Tensor) -> tf.Tensor:
@@ -50,7 +55,7 @@ class SequentialCritic(Block):
         self.embed_products = _embedding(width) if pairing else None
         self.embed_matrix = _embedding(width)
         self.combine = _embedding(width)
-        self.gru = keras.layers.GRU(width, return_sequences=True)
+        self.gru = _gru(width)
         self.per_row = PerItem((), "linear", 1)
         self.total = keras.layers.Dense(1)
 

@@ -11,6 +11,7 @@ import keras
 from gymnasium import spaces
 
 from .builders import dense_layers, join, keras_inputs, leaf_spaces, orthogonal
+from .keras_defaults import keras_defaults
 
 _FILTERS, _KERNEL = 64, 3
 # Little changes from one frame to the next, so a change needs a gain to count as much as a value.
@@ -43,6 +44,7 @@ def _is_history(leaf: Any) -> bool:
     return len(leaf.shape) >= 2 and leaf.shape[0] >= 2
 
 
+@keras_defaults()
 def temporal_conv(
     space: spaces.Space, hidden_sizes: Sequence[int] = (128, 128), activation: str = "relu"
 ) -> keras.Model:
@@ -82,6 +84,7 @@ def residual_scores(features: Any, hidden_sizes: Sequence[int], activation: str)
     return keras.layers.Dense(1)(keras.layers.Activation(activation)(features))[..., 0]
 
 
+@keras_defaults()
 def residual_critic(
     space: spaces.Space, hidden_sizes: Sequence[int] = (64, 64), activation: str = "relu"
 ) -> keras.Model:

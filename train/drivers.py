@@ -3,15 +3,16 @@
 import abc
 import collections
 import concurrent.futures
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ..agents.agent import Agent
+from ..agents.agent import Agent, Fork
 from ..data import tensors
-from ..data.loops import Metrics, average_over, compiled
+from ..data.loops import Metrics, as_scalars, average_over, compiled
 from ..data.memory import write_rows
 from ..data.randomness import RandomStream
 from ..data.transition import Nest, Transition
@@ -38,8 +39,7 @@ class Driver(abc.ABC):
 
     def __init__(self, agent: Agent, collector: Collector, *, forks: bool = False) -> None:
         self.agent, self.collector = agent, collector
-        self._fork = agent.fork()
-        self._forks = forks and len(self._fork.branches) > 1
+        self._may_fork = forks
         self.episodes = EpisodeLog(collector.environment)
         self.max_iterations = max(1, _MAX_STEPS_IN_A_CALL // agent.settings.unroll_steps)
         if tf.config.functions_run_eagerly():
@@ -51,6 +51,14 @@ class Driver(abc.ABC):
             collector.policy.current_weights() if self._overlap else []
         )
         self._names: list[str] = []
+
+    @functools.cached_property
+    def _fork(self) -> Fork:
+        return self.agent.faithful_fork()
+
+    @property
+    def _forks(self) -> bool:
+        return self._may_fork and len(self._fork.branches) > 1
 
     def catch_up(self) -> None:
         """Makes the next unroll use the present weights, as after loading some."""
@@ -77,7 +85,7 @@ class Driver(abc.ABC):
 
     def _finish(self, lesson: Nest) -> Metrics:
         """The metrics times their number of `updates`, so that they add up."""
-        metrics = self._fork.finish(lesson, self._piece)
+        metrics = as_scalars(self._fork.finish(lesson, self._piece))
         self.agent.step.assign_add(self.agent.settings.unroll_steps, read_value=False)
         if "updates" in metrics:
             updates = metrics.pop("updates")

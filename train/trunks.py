@@ -12,6 +12,10 @@ from gymnasium import spaces
 from ..data.errors import UsageError, unknown
 from ..environments.failures import failure
 from ..networks.builders import Builder, join, keras_inputs
+from ..networks.encoders import Image
+from ..networks.keras_defaults import keras_defaults
+from ..networks.models import adopt, check_layers
+from ..networks.naming import inner_layers
 
 BUILDERS = {
     "standard": "lockstep.networks.builders:standard",
@@ -34,6 +38,8 @@ _PLAIN_MODULES = (
     "keras.constraints",
     "keras.src.ops.numpy",
     "keras.src.ops.nn",
+    "keras.src.ops.math",
+    "keras.src.ops.linalg",
     "keras.src.models.functional",
 )
 _PLAIN_CLASSES = ("DTypePolicy", "Sequential")
@@ -45,18 +51,28 @@ _PLAIN_VALUES = (
     "__numpy__",
     "__tensor__",
 )
+_OTHER_FLOATS = ("float16", "bfloat16", "float64")
 _UNSAFE = ("Lambda", "Lookup", "TextVectorization", "TFSMLayer", "Torch", "Flax", "Jax")
 
 
 def _copy_layer(layer: keras.Layer) -> keras.Layer:
-    """Keras will not rebuild a Python lambda from its config. It has no weights to keep apart."""
-    is_lambda = isinstance(layer, keras.layers.Lambda)
-    return layer if is_lambda else type(layer).from_config(layer.get_config())
+    """A new layer with float32 weights, whichever `floatx` the model was made under."""
+    if isinstance(layer, keras.layers.Lambda):
+        return layer  # Keras will not rebuild one from its config. It has no weights to keep apart.
+    changes = {"dtype": None} if layer.variable_dtype in _OTHER_FLOATS else {}
+    return type(layer).from_config(layer.get_config() | changes)
 
 
 def _copy(model: keras.Model) -> keras.Model:
+    check_layers(model)
     has_layers = isinstance(model, keras.Sequential | keras.Function)
     how = {"clone_function": _copy_layer, "recursive": True} if has_layers else {}
+    if isinstance(model, keras.Function) and any(
+        leaf.dtype in _OTHER_FLOATS for leaf in model.inputs
+    ):
+        how["input_tensors"] = keras.tree.map_structure(
+            lambda leaf: keras.Input(batch_shape=leaf.shape), model.input
+        )
     copy = keras.models.clone_model(model, **how)
     if model.built:
         if not copy.built:
@@ -65,22 +81,42 @@ def _copy(model: keras.Model) -> keras.Model:
     return copy
 
 
+def _takes_channels_first(model: keras.Layer, space: spaces.Space) -> bool:
+    """Whether a model of an image was made for [channels, height, width]."""
+    if not isinstance(space, Image):
+        return False
+    for step in model.operations if isinstance(model, keras.Function) else inner_layers(model):
+        if type(step).__name__ in ("Permute", "Reshape", "Transpose", "Lambda", "Flatten"):
+            return False
+        if hasattr(step, "data_format"):
+            return step.data_format == "channels_first"
+    return False
+
+
 def _as_trunk(model: Any, space: spaces.Space) -> keras.Model:
     """A functional model from the encoded observation to flat features."""
     if not isinstance(model, keras.Layer):
         raise UsageError(f"it gave {model!r:.80}, which is not a Keras model.")
-    inputs = keras_inputs(space)
-    leaves = keras.tree.flatten(inputs)
+    check_layers(model)
+    given = inputs = keras_inputs(space)
+    if _takes_channels_first(model, space) and _declared_shape(model) != space.shape:
+        given = keras.layers.Permute((3, 1, 2))(inputs)
+    leaves = keras.tree.flatten(given)
     if isinstance(model, keras.Sequential):
         features = join(leaves) if len(leaves) > 1 else leaves[0]
         for layer in model.layers:
             features = layer(features)
         return keras.Model(inputs, join([features]))
-    features = keras.tree.flatten(model(inputs))
+    features = keras.tree.flatten(model(given))
     # Unwrapped, a functional model keeps the short variable names that our builders have.
-    if isinstance(model, keras.Function) and [len(part.shape) for part in features] == [2]:
+    is_flat = [len(part.shape) for part in features] == [2]
+    if isinstance(model, keras.Function) and is_flat and given is inputs:
         return model  # type: ignore
     return keras.Model(inputs, join(features))
+
+
+def _declared_shape(model: keras.Layer) -> tuple[int, ...] | None:
+    return tuple(model.inputs[0].shape[1:]) if getattr(model, "inputs", None) else None
 
 
 def make_builder(network: Any) -> Builder:
@@ -90,10 +126,11 @@ def make_builder(network: Any) -> Builder:
             raise unknown("network", network, BUILDERS)
         return pkgutil.resolve_name(BUILDERS[network])
 
+    @keras_defaults()
     def build(space: spaces.Space, hidden_sizes: Sequence[int], activation: str) -> keras.Model:
         try:
             if isinstance(network, keras.Layer):
-                return _as_trunk(_copy(network), space)  # type: ignore
+                return adopt(_as_trunk(_copy(network), space))  # type: ignore
             parameters = list(inspect.signature(network).parameters.values())
             first = parameters[0] if parameters else None
             takes_space = (
@@ -101,7 +138,8 @@ def make_builder(network: Any) -> Builder:
             )
             known = {"hidden_sizes": hidden_sizes, "activation": activation}
             kwargs = {own.name: known[own.name] for own in parameters if own.name in known}
-            return _as_trunk(network(space, **kwargs) if takes_space else network(**kwargs), space)
+            model = network(space, **kwargs) if takes_space else network(**kwargs)
+            return adopt(_as_trunk(model, space))
         except Exception as error:
             raise failure(f"Could not build the network for the input {space}", error) from error
 

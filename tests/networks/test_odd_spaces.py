@@ -27,7 +27,7 @@ def test_the_largest_float_leaves_the_statistics_finite():
     encoder = ObservationEncoder(spaces.Box(-np.inf, np.inf, (2,)))
     rows = tf.constant([[np.finfo("float32").max, 1], [0, 3]], tf.float32)
     encoder.update(rows)
-    np.testing.assert_allclose(encoder(rows), [[10, -1], [-1, 1]], atol=1e-4)
+    np.testing.assert_allclose(encoder(rows), [[10, -1], [0, 1]], atol=1e-4)
 
 
 def test_a_key_may_look_like_a_path():
