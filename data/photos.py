@@ -11,12 +11,24 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from .errors import UsageError
+from .problems import abridge
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+PHOTO_SUFFIXES = (
+    *COMMON_SUFFIXES,
+    *(".jfif", ".jpe", ".pjpeg", ".pjp", ".mpo", ".avif", ".jp2", ".pgm", ".ppm", ".pnm"),
+    # These do not open. They are photos all the same, so they get an error and not silence.
+    *(".heic", ".heif", ".jxl", ".dng"),
+)
 MAX_PIXELS = 150_000_000
 # Pillow's other decoders include some that start programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
-_DAMAGE = (OSError, ValueError, SyntaxError, TypeError, struct.error, Image.DecompressionBombError)
+_FORMATS = tuple(
+    name
+    for name in ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM")
+    if name in Image.registered_extensions().values()
+)
+_DAMAGE = (OSError, ValueError, SyntaxError, TypeError, RuntimeError, EOFError, struct.error)
+_DAMAGE += (Image.DecompressionBombError,)
 # By EXIF orientation. `ImageOps.exif_transpose` rewrites the other tags, and fails on odd ones.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -34,12 +46,16 @@ Corners = tuple[float, float, float, float]
 
 @dataclasses.dataclass(frozen=True)
 class Box:
-    """A labelled region. An `ignored` one, such as a crowd or an illegible word, is no target."""
+    """A labelled region. An `ignored` one, such as a crowd or an illegible word, is no target.
+
+    A `difficult` one is ignored too. Unlike a crowd, it is one object in a known place.
+    """
 
     corners: Corners
     label: str = ""
     sentences: tuple[str, ...] = ()
     ignored: bool = False
+    difficult: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,13 +80,36 @@ def is_photo(path: Path) -> bool:
     return path.suffix.lower() in PHOTO_SUFFIXES and not path.name.startswith(".")
 
 
-def list_photos(path: Path) -> list[Path]:
-    """The file itself, or the photos in a folder."""
+def _holds_photo(path: Path) -> bool:
+    """By the name or, since downloads often have no suffix, by the content."""
+    if is_photo(path):
+        return not path.is_dir()
+    if not path.is_file():
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS):
+            return True
+    except _DAMAGE:
+        return False
+
+
+def list_photos(path: Path, say: Callable[[str], None]) -> list[Path]:
+    """The file itself, or the photos in a folder. It says what else is there, unless hidden."""
     if not path.exists():
         raise UsageError(f"{path} does not exist.")
-    photos = sorted(filter(is_photo, path.iterdir())) if path.is_dir() else [path]
+    if not path.is_dir():
+        return [path]
+    photos, others = [], []
+    for entry in sorted(path.glob("[!.]*")):
+        if _holds_photo(entry):
+            photos.append(entry)
+        else:
+            others.append(entry.name + "/" * entry.is_dir())
     if not photos:
-        raise UsageError(f"{path} holds no photos ({', '.join(PHOTO_SUFFIXES)}).")
+        only = f", only {abridge(others)}. Name the folder that they are in" * bool(others)
+        raise UsageError(f"{path} holds no photos{only}.")
+    if others:
+        say(f"Skipped {len(others):,} folders or files that are no photos: {abridge(others)}.")
     return photos
 
 

@@ -29,7 +29,8 @@ def photo(path, shade=0, **options):
 
 def voc_xml(boxes=BOXES, size=SIZE):
     def bounds(box):
-        pairs = zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)
+        from_one = [value + 1 for value in box[:2]]
+        pairs = zip(("xmin", "ymin", "xmax", "ymax"), [*from_one, *box[2:]], strict=True)
         return "<bndbox>" + "".join(f"<{tag}>{value}</{tag}>" for tag, value in pairs) + "</bndbox>"
 
     part = f"<part><name>head</name>{bounds((1, 1, 2, 2))}</part>"

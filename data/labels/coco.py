@@ -8,7 +8,8 @@ from typing import Any
 
 from ..errors import UsageError
 from ..photos import Box
-from .records import Record, corners, parsing, read_bytes, split_in, split_name
+from ..problems import Problems
+from .records import Record, corners, enclose, parsing, read_bytes, split_in, split_name
 
 
 def read_json(path: Path) -> Any:
@@ -23,7 +24,8 @@ def is_coco(content: Any) -> bool:
         return False
     annotations = content.get("annotations")
     has_boxes = isinstance(annotations, list) and any(
-        isinstance(annotation, dict) and "bbox" in annotation for annotation in annotations
+        isinstance(annotation, dict) and ("bbox" in annotation or "segmentation" in annotation)
+        for annotation in annotations
     )
     return has_boxes or {"imgs", "anns"} <= content.keys()
 
@@ -48,8 +50,16 @@ def _by_id(entries: Iterable[dict], kind: str) -> dict[str, dict]:
 
 
 def _box(annotation: dict, **fields: Any) -> Box:
+    outlines = annotation.get("segmentation")
+    if not annotation.get("bbox") and outlines and isinstance(outlines, list):
+        return Box(enclose([float(value) for part in outlines for value in part]), **fields)
     left, top, width, height = corners(annotation["bbox"])
     return Box((left, top, left + width, top + height), **fields)
+
+
+def _is_ignored(annotation: dict) -> bool:
+    is_flagged = any(int(annotation.get(flag) or 0) == 1 for flag in ("iscrowd", "ignore"))
+    return is_flagged or str(annotation.get("legibility")).lower() == "illegible"
 
 
 def _record(path: Path, image: dict, boxes: list[Box], split: str) -> Record:
@@ -70,16 +80,17 @@ def read_coco(path: Path, content: dict) -> list[Record]:
         }
         images = _by_id(images, "images")
         boxes = {key: [] for key in images}
-        for annotation in annotations:
-            category = _id(annotation.get("category_id", ""))
-            is_ignored = (
-                int(annotation.get("iscrowd") or 0) == 1
-                or str(annotation.get("legibility")).lower() == "illegible"
-            )
-            if (photo := _id(annotation["image_id"])) not in boxes:
-                raise ValueError(f"an annotation has the image_id {photo}, which no image has")
-            label = names.get(category, category)
-            boxes[photo].append(_box(annotation, label=label, ignored=is_ignored))
+        with Problems("annotations") as problems:
+            for index, annotation in enumerate(annotations):
+                name = f"annotation {annotation.get('id', index)}"
+                with problems.noting(name), parsing(path, f"COCO data in {name}"):
+                    if (photo := _id(annotation["image_id"])) not in boxes:
+                        raise ValueError(f"it has the image_id {photo}, which no image has")
+                    category = _id(annotation.get("category_id", ""))
+                    label = names.get(category, category)
+                    boxes[photo].append(
+                        _box(annotation, label=label, ignored=_is_ignored(annotation))
+                    )
         return [
             _record(path, image, boxes[key], split_in([path.name, image.get("set") or ""]))
             for key, image in images.items()
@@ -102,11 +113,13 @@ def read_refs(path: Path, refs: list[dict]) -> list[Record]:
     with parsing(instances, "COCO data"):
         images, annotations = (_by_id(content[kind], kind) for kind in ("images", "annotations"))
     boxes = collections.defaultdict(list)
-    with parsing(path, "RefCOCO data"):
-        for ref in refs:
+    with parsing(path, "RefCOCO data"), Problems("references") as problems:
+        for index, ref in enumerate(refs):
             photo, annotation = str(int(ref["image_id"])), str(int(ref["ann_id"]))
             if photo not in images or annotation not in annotations:
-                raise ValueError(f"{instances} lacks image {photo} or annotation {annotation}")
+                lack = f"{instances} lacks image {photo} or annotation {annotation}"
+                problems.add(index, f"{path}, reference {index}: {lack}.")
+                continue
             sentences = tuple(filter(str.strip, map(_sentence, ref["sentences"])))
             box = _box(annotations[annotation], sentences=sentences)
             boxes[photo, split_name(ref["split"])].append(box)

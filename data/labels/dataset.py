@@ -14,12 +14,12 @@ from tqdm import tqdm
 
 from ..errors import UsageError
 from ..photos import Photo, digest_file, is_photo, measure_photo, open_photo
+from ..problems import MOST_NAMED, abridge
 from .folders import PhotoFinder, walk
 from .formats import Labels
 from .records import RELATIVE, Record
 
 Splits = dict[str, list[Photo]]
-_MOST_NAMED = 10
 
 
 def _frame(record: Record, path: Path) -> tuple[Sequence[float], bool]:
@@ -47,36 +47,57 @@ def _photo(record: Record, path: Path, skip: Callable[[str, str], None]) -> Phot
             boxes.append(dataclasses.replace(box, corners=(left, top, right, bottom)))
         else:
             place = ", ".join(f"{value:g}" for value in box.corners)
-            skip("boxes", f"{record.source}: the box ({place}) is empty or outside {path.name}.")
+            skip(
+                "empty boxes",
+                f"{record.source}: the box ({place}) is empty or outside {path.name}.",
+            )
     load = functools.partial(open_photo, path, upright=is_upright)
     return Photo(os.path.normpath(path), f"{digest_file(path)} {is_upright}", load, tuple(boxes))
 
 
-def _report(path: Path, kind: str, splits: Splits, used: set[Path]) -> str:
+def _join(first: Photo, second: Photo) -> Photo:
+    return dataclasses.replace(first, boxes=tuple(dict.fromkeys(first.boxes + second.boxes)))
+
+
+def _report(path: Path, kind: str, splits: Splits, skipped: collections.Counter) -> str:
     photos = [photo for split in splits.values() for photo in split]
     boxes = [box for photo in photos for box in photo.boxes]
-    sentences = sum(len(box.sentences) for box in boxes)
-    ignored = sum(box.ignored for box in boxes)
-    nearby = {file for folder in {file.parent for file in used} for file in walk(folder, 0)}
     counts = {
         "photos": len(photos),
-        "boxes": len(boxes) - ignored,
-        "sentences": sentences,
-        "regions to ignore": ignored,
-        "photos without labels left out": len(set(filter(is_photo, nearby)) - used),
+        "boxes": sum(not box.ignored for box in boxes),
+        "sentences": sum(len(box.sentences) for box in boxes),
+        "difficult objects to ignore": sum(box.difficult for box in boxes),
+        "regions to ignore": sum(box.ignored and not box.difficult for box in boxes),
     }
-    found = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    found, lost = (
+        ", ".join(f"{count:,} {name}" for name, count in table.items() if count)
+        for table in (counts, skipped)
+    )
     sizes = ", ".join(f"{name} {len(split):,}" for name, split in splits.items())
-    return f"Found {kind} labels in {path}: {found}." + f" Splits: {sizes}." * (len(splits) > 1)
+    return (
+        f"Found {kind} labels in {path}: {found}."
+        + f" Splits: {sizes}." * (len(splits) > 1)
+        + " The unlisted photos are in no split, and are not used." * ("unlisted" in splits)
+        + f" Left out besides: {lost}." * bool(lost)
+    )
+
+
+def _unlabelled(labels: Labels, matches: list[list[Path]]) -> list[Path]:
+    """The photos among the labels, or beside the labelled ones, that no record names."""
+    used = {Path(os.path.normpath(file)) for found in matches for file in found}
+    nearby = {file for folder in {file.parent for file in used} for file in walk(folder, 0)}
+    return sorted(filter(is_photo, nearby.union(labels.files) - used))
 
 
 def read_dataset(path: Path, images: Path | None, say: Callable[[str], None]) -> Splits:
     """The photos of each split. Data without splits is all "train".
 
-    It says what it found, and what it skipped: missing and corrupt photos, and empty boxes.
+    It says what it found, and counts all that it leaves out.
     """
-    labels = Labels(Path(os.path.abspath(path)), say)  # noqa: PTH100 (links stay as they are)
-    matches = PhotoFinder(labels.root, images).find(labels.records)
+    # Links stay as they are, since `images` is often one, and `labels` is beside the link.
+    path, images = Path(os.path.abspath(path)), images and Path(os.path.abspath(images))  # noqa: PTH100
+    labels = Labels(path, say)
+    matches = PhotoFinder(labels.roots, images).find(labels.records)
     if not any(matches):
         first = labels.records[0]
         raise UsageError(
@@ -88,13 +109,13 @@ def read_dataset(path: Path, images: Path | None, say: Callable[[str], None]) ->
 
     def skip(kind: str, message: str) -> None:
         skipped[kind] += 1
-        if skipped[kind] <= _MOST_NAMED:
+        if skipped[kind] <= MOST_NAMED:
             say(f"Skipped: {message}")
 
-    has_train = any(record.split == "train" for record in labels.records)
-    splits: Splits = {}
-    pairs = list(zip(labels.records, matches, strict=True))
-    for record, found in tqdm(pairs, desc="Checking photos", disable=None, leave=False):
+    files = [Path(os.path.normpath(found[0])) if len(found) == 1 else None for found in matches]
+    entries = list(zip(labels.records, matches, labels.splits(files), strict=True))
+    by_name: dict[str, dict[str, Photo]] = collections.defaultdict(dict)
+    for record, found, split in tqdm(entries, desc="Checking photos", disable=None, leave=False):
         if len(found) != 1:
             problem = f"could be {found[0]} or {found[1]}" if found else "is missing"
             skip("missing photos", f"{record.source}: the photo {record.names[0]!r} {problem}.")
@@ -104,13 +125,20 @@ def read_dataset(path: Path, images: Path | None, say: Callable[[str], None]) ->
         except UsageError as error:
             skip("corrupt photos", str(error))
             continue
-        splits.setdefault(record.split or ("unlisted" if has_train else "train"), []).append(photo)
-    for kind, count in skipped.items():
-        if count > _MOST_NAMED:
-            say(f"Skipped {count - _MOST_NAMED:,} more {kind} like those.")
+        if not (earlier := by_name[split].get(photo.name)):
+            by_name[split][photo.name] = photo
+        elif labels.has_file_for_each_photo:
+            skip("second label files", f"{record.source}: {photo.name} has labels already.")
+        else:
+            by_name[split][photo.name] = _join(earlier, photo)
+            skipped["repeats of a photo, whose boxes are joined"] += 1
+    splits = {split: list(photos.values()) for split, photos in by_name.items()}
     if not splits:
         raise UsageError(f"None of the photos that {path} labels can be read.")
-    say(_report(path, labels.format, splits, {file for found in matches for file in found}))
+    if unlabelled := _unlabelled(labels, matches):
+        skipped["photos without labels"] = len(unlabelled)
+        say(f"Skipped photos without labels: {abridge([file.name for file in unlabelled])}.")
+    say(_report(path, labels.format, splits, skipped))
     return splits
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import UsageError
 from ..photos import Box, is_photo
+from ..problems import Problems
 from .pickles import MAX_VALUES, read_array
 from .records import Record, corners, parsing, read_lines
 
@@ -36,14 +37,15 @@ def read_image_list(listing: Path, array: Path) -> list[Record]:
     names, entries = listed_photos(listing), read_array(array)
     budget = iter(range(MAX_VALUES))
     records = []
-    with parsing(array, "as an array of boxes"):
+    with parsing(array, "as an array of boxes"), Problems("entries") as problems:
         if len(entries) != len(names):
             raise UsageError(
                 f"{listing} has {len(names):,} lines, but {array} has boxes for "
                 f"{len(entries):,} photos. It needs one line for each, and no heading."
             )
-        for name, entry in zip(names, entries, strict=True):
-            numbers = _numbers(entry, budget)
-            boxes = (Box(corners(numbers[at : at + 4])) for at in range(0, len(numbers), 4))
-            records.append(Record(array, (name,), tuple(boxes)))
+        for index, (name, entry) in enumerate(zip(names, entries, strict=True)):
+            with problems.noting(index), parsing(array, f"as boxes in entry {index}, for {name}"):
+                numbers = _numbers(entry, budget)
+                boxes = (Box(corners(numbers[at : at + 4])) for at in range(0, len(numbers), 4))
+                records.append(Record(array, (name,), tuple(boxes)))
     return records

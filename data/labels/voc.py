@@ -1,11 +1,12 @@
 """Pascal VOC: an XML file for each photo."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from defusedxml import ElementTree
 
-from ..photos import Box
+from ..photos import Box, Corners
 from ..text import read_text
 from .records import MAX_PHOTO_FILE_BYTES, Record, corners, parsing
 
@@ -23,11 +24,26 @@ def _text(element: Any, *tags: str) -> str:
     return (element.text or "").strip()
 
 
-def _box(element: Any) -> Box:
+def _corners(element: Any) -> Corners:
     values = {tag: _text(element, "bndbox", tag) for tag in ("xmin", "ymin", "xmax", "ymax")}
     if missing := [tag for tag, value in values.items() if not value]:
         raise ValueError(f"an object has no <bndbox> with <{missing[0]}>")
-    return Box(corners(values.values()), _text(element, "name"))
+    return corners(values.values())
+
+
+def _boxes(objects: list[Any]) -> Iterator[Box]:
+    """VOC names a box's first and last pixels, counted from 1.
+
+    A 0 or a fraction shows that a tool wrote edges counted from 0 instead.
+    """
+    written = list(map(_corners, objects))
+    counts_from_one = all(value != 0 and value.is_integer() for box in written for value in box)
+    for element, (left, top, right, bottom) in zip(objects, written, strict=True):
+        # A stray click leaves a single point, which stays an empty box.
+        shift = counts_from_one and (left, top) != (right, bottom)
+        is_difficult = _text(element, "difficult").lower() in ("1", "1.0", "true", "yes")
+        place = (left - shift, top - shift, right, bottom)
+        yield Box(place, _text(element, "name"), ignored=is_difficult, difficult=is_difficult)
 
 
 def read_voc(path: Path) -> Record | None:
@@ -39,5 +55,5 @@ def read_voc(path: Path) -> Record | None:
         width, height = (float(_text(root, "size", side) or 0) for side in ("width", "height"))
         # Files get renamed in pairs, which leaves <filename> out of date.
         names = (path.stem, _text(root, "filename"))
-        boxes = tuple(map(_box, _children(root, "object")))
+        boxes = tuple(_boxes(_children(root, "object")))
         return Record(path, tuple(filter(None, names)), boxes, (width, height))

@@ -75,7 +75,7 @@ class Finder:
         self, path: Path, query: str | None, output: Path | None, say: Callable[[str], None]
     ) -> Iterator[dict[str, Any]]:
         """A result for each photo. In a folder, one that cannot be read gets an `error`."""
-        photos = list_photos(path)
+        photos = list_photos(path, say)
         if output and output.suffix.lower() in PHOTO_SUFFIXES and path.is_dir():
             raise UsageError(f"{path} is a folder, so output={output} must be one too.")
         if output and output.resolve() == path.resolve():

@@ -27,7 +27,9 @@ def with_templates(photo: Photo) -> Photo:
         classes[plain(box.label) or "object"].append(index)
     sentences = collections.defaultdict(list)
     for label, members in classes.items():
-        if any(photo.boxes[index].ignored for index in members):
+        if any(
+            photo.boxes[index].ignored and not photo.boxes[index].difficult for index in members
+        ):
             continue
         if len(members) == 1:
             sentences[members[0]].append(label)

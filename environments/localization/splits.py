@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ...data.errors import UsageError, unknown
@@ -9,6 +10,7 @@ from ...data.labels.dataset import Splits, hold_out, read_dataset
 from ...data.labels.records import split_name
 from ...data.paths import user_path
 from ...data.photos import Photo
+from ...data.problems import abridge
 from .queries import with_templates
 from .scenes import shape_scene, word_scene
 
@@ -29,10 +31,21 @@ class PhotoSource:
         if settings.has_query and not any(box.sentences for box in boxes):
             self._say("There are no sentences, so queries are templates of class and position.")
             splits = {name: list(map(with_templates, photos)) for name, photos in splits.items()}
+        self._report_unsearched([photo for photos in splits.values() for photo in photos])
         splits = {name: list(filter(self._has_search, photos)) for name, photos in splits.items()}
         if not any(splits.values()):
             raise UsageError(f"{path} has no box that a search could aim for.")
         return {name: photos for name, photos in splits.items() if photos}
+
+    def _report_unsearched(self, photos: list[Photo]) -> None:
+        targets = [box for photo in photos for box in photo.boxes if not box.ignored]
+        if self._settings.has_query and (count := sum(not box.sentences for box in targets)):
+            self._say(f"Left out {count:,} of {len(targets):,} boxes that no query singles out.")
+        if names := [Path(photo.name).name for photo in photos if not self._has_search(photo)]:
+            self._say(
+                f"Left out {len(names):,} of {len(photos):,} photos with nothing to search for: "
+                f"{abridge(names)}."
+            )
 
     def _has_search(self, photo: Photo) -> bool:
         has_query = self._settings.has_query

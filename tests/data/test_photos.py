@@ -48,3 +48,17 @@ def test_an_odd_exif_tag_does_not_stop_the_turn(tmp_path):
     text_as_resolution = exif.tobytes().replace(b"\x01\x0f", b"\x01\x1a")
     Image.new("RGB", (8, 4)).save(tmp_path / "a.jpg", exif=text_as_resolution)
     assert photos.open_photo(tmp_path / "a.jpg").size == (4, 8)
+
+
+def test_each_entry_of_a_folder_is_a_photo_or_is_named(tmp_path):
+    names = ["a.avif", "b.jfif", "download"]
+    for name, kind in zip(names, ("AVIF", "JPEG", "PNG"), strict=True):
+        Image.new("RGB", (8, 4)).save(tmp_path / name, kind)
+    (tmp_path / "notes.txt").write_text("taken in May")
+    (tmp_path / "more.jpg").mkdir()
+    said = []
+    found = photos.list_photos(tmp_path, said.append)
+    assert [(path.name, photos.open_photo(path).size) for path in found] == [
+        (name, (8, 4)) for name in names
+    ]
+    assert said == ["Skipped 2 folders or files that are no photos: more.jpg/, notes.txt."]

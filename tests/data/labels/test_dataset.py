@@ -101,7 +101,7 @@ def test_voc_lists_give_the_splits(tmp_path):
     }.items():
         write(tmp_path / f"ImageSets/Main/{name}.txt", members)
     splits, said = read(tmp_path)
-    assert "labels are missing: gone.xml" in said
+    assert "labels are missing: gone" in said
     names = {split: [p.name[-5] for p in photos] for split, photos in splits.items()}
     assert names == {"train": ["0"], "validation": ["1"], "test": ["2"], "unlisted": ["3"]}
 
@@ -122,7 +122,7 @@ def test_what_is_skipped_is_named(tmp_path):
     write(tmp_path / "JPEGImages/0.png", b"not a picture")
     write(tmp_path / "JPEGImages/1.png", (tmp_path / "JPEGImages/1.png").read_bytes()[:90])
     (tmp_path / "JPEGImages/2.png").unlink()
-    write(tmp_path / "Annotations/3.xml", voc_xml([*samples.BOXES, ("dot", (5, 5, 5, 5))]))
+    write(tmp_path / "Annotations/3.xml", voc_xml([*samples.BOXES, ("dot", (4, 4, 5, 5))]))
     splits, said = read(tmp_path)
     assert_boxes(splits["train"], 2)
     for message in (
