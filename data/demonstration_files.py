@@ -212,9 +212,8 @@ def _minari(path: Path, wanted: Wanted, file: h5py.File) -> LazyEpisodes:
         @functools.cache
         def find(field: str, keys: tuple) -> Any:
             array = stored(group, minari.key(field, keys))
-            return (
-                minari.decode(array, wanted.observation, keys) if field == "observations" else array
-            )
+            space = {"observations": wanted.observation, "actions": wanted.action}.get(field)
+            return array if space is None else minari.decode(array, space, keys)
 
         episode = _Episode(where, wanted, find, _rows(Path(where), find, "terminations"))
         terminated = episode.read("terminations", FLAG)[-1]

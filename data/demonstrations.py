@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from .arrays import load_array, reading
 from .errors import UsageError
+from .problems import Problems
 from .spaces import MASK_KEY, array_dtype, field_name, leaves, map_space
 from .transition import Nest, Transition
 
@@ -61,11 +62,11 @@ def split_episodes(
 ) -> Demonstrations:
     """Holds out a `share` of all the parts' episodes, the same ones in every run.
 
-    Both sides get at least one episode, so a single one serves as both.
+    Both sides get at least one. With a single episode, or a share of 0, they are the same.
     """
     places = [(part, index) for part in parts for index in range(len(part))]
     order = np.random.default_rng(0).permutation(len(places))
-    held = max(1, min(round(share * len(order)), len(order) - 1))
+    held = max(1, min(round(share * len(order)), len(order) - 1)) if share else len(order)
 
     def choose(chosen: np.ndarray) -> LazyEpisodes:
         def load(index: int) -> Transition:
@@ -76,6 +77,15 @@ def split_episodes(
 
     validation = choose(order[:held])
     return Demonstrations(name, choose(order[held:]) or validation, validation)
+
+
+def check_episodes(parts: Sequence[Sequence[Transition]]) -> None:
+    """Reads every episode, and refuses all the bad ones in one message."""
+    with Problems("episodes") as problems:
+        for number, part in enumerate(parts, 1):
+            for index in range(len(part)):
+                with problems.noting(f"{index} of set {number}" if len(parts) > 1 else index):
+                    _ = part[index]
 
 
 def _limits(leaf: Any, is_action: bool) -> tuple[Any, Any]:

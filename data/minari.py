@@ -2,9 +2,8 @@
 
 import io
 import json
+import math
 import re
-import shutil
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,12 @@ from typing import Any
 import h5py
 import numpy as np
 from gymnasium import spaces
-from PIL.JpegImagePlugin import JpegImageFile
+from PIL import Image
 
+from .demonstrations import MAX_EPISODE_NUMBERS
 from .errors import UsageError
+from .hdf5_writing import write_hdf5
+from .outputs import new_folder
 from .spaces import leaves, map_space
 from .text import read_text
 from .transition import Transition
@@ -22,6 +24,8 @@ from .transition import Transition
 _FILE, _METADATA = "main_data.hdf5", "metadata.json"
 _VERSION = "0.5.3"
 _MAX_METADATA_BYTES = 2**26
+_SIGNATURES = {"JPEG": b"\xff\xd8", "PNG": b"\x89PNG"}
+_LEAST_SIDE = 32
 
 
 def find_file(folder: Path) -> Path:
@@ -54,19 +58,43 @@ def key(field: str, path: tuple) -> str:
 
 
 def decode(array: Any, space: spaces.Space, path: tuple) -> Any:
-    """The pictures, if this leaf is stored as a JPEG for each step. Otherwise `array`."""
+    """The pictures, if this leaf is stored as a JPEG or PNG for each step. Otherwise `array`."""
     leaf = dict(leaves(space))[path]
-    is_picture = leaf.dtype == np.uint8 and len(leaf.shape) in (2, 3)
-    if not (is_picture and isinstance(array, h5py.Dataset) and 0 < array.ndim <= 2 and len(array)):
+    if leaf.dtype != np.uint8 or not isinstance(array, h5py.Dataset):
         return array
-    if np.asarray(array[0]).tobytes()[:2] != b"\xff\xd8":
+    if not (0 < array.ndim <= 2 and len(array)) or array.shape[1:] == leaf.shape:
         return array
-    pictures = [JpegImageFile(io.BytesIO(row.tobytes())) for row in array]
+    if not np.asarray(array[0]).tobytes().startswith(tuple(_SIGNATURES.values())):
+        return array
+    if len(leaf.shape) < 2:
+        raise ValueError("Minari stored these bytes as lossy JPEGs. Record them with Minari 0.6")
+    if len(array) * math.prod(leaf.shape) > MAX_EPISODE_NUMBERS:
+        raise ValueError(f"its pictures hold over {MAX_EPISODE_NUMBERS:,} numbers")
+    pictures = [Image.open(io.BytesIO(row.tobytes()), formats=[*_SIGNATURES]) for row in array]
     for picture in pictures:
         if picture.size[::-1] != leaf.shape[:2]:
             # Left undecoded, and refused by the caller for its shape.
             return np.broadcast_to(0, (len(pictures), *picture.size[::-1]))
     return np.stack([np.asarray(picture) for picture in pictures])
+
+
+def _is_picture(leaf: spaces.Space) -> bool:
+    """Whether Minari 0.5.3 expects an image file for each step."""
+    if not isinstance(leaf, spaces.Box) or leaf.dtype != np.uint8 or len(leaf.shape) not in (2, 3):
+        return False
+    return min(leaf.shape[:2]) >= _LEAST_SIDE and bool(((leaf.low == 0) & (leaf.high == 255)).all())
+
+
+def _fits_png(leaf: spaces.Space) -> bool:
+    """Grey and RGB are the pictures that all releases of Minari give back in their shape."""
+    return _is_picture(leaf) and leaf.shape[2:] in ((), (3,))  # type: ignore
+
+
+def _encode(frame: np.ndarray) -> np.ndarray:
+    """Minari opens any image file, so PNG takes the place of its lossy JPEG."""
+    buffer = io.BytesIO()
+    Image.fromarray(frame.astype(np.uint8, copy=False)).save(buffer, "PNG", compress_level=1)
+    return np.frombuffer(buffer.getvalue(), np.uint8)
 
 
 def _describe(space: Any) -> dict[str, Any]:
@@ -85,19 +113,25 @@ def _describe(space: Any) -> dict[str, Any]:
         if isinstance(space, pair[0])
     )
     described = {name: np.asarray(getattr(space, name)).tolist() for name in names}
-    return {"type": kind.__name__, "dtype": str(space.dtype), **described}
+    # Declared wider than it is, any other picture is read as a plain array.
+    dtype = "uint16" if _is_picture(space) and not _fits_png(space) else str(space.dtype)
+    return {"type": kind.__name__, "dtype": dtype, **described}
 
 
 def _write_episode(group: h5py.Group, episode: Transition, *pair: spaces.Space) -> None:
     def write(field: str, space: spaces.Space, *parts: Any) -> None:
         paths = (path for path, _ in leaves(space))
-        map_space(
-            lambda leaf, *arrays: group.create_dataset(
-                key(field, next(paths)), data=np.concatenate(arrays), dtype=leaf.dtype
-            ),
-            space,
-            *parts,
-        )
+
+        def write_leaf(leaf: spaces.Space, *arrays: np.ndarray) -> None:
+            name, values = key(field, next(paths)), np.concatenate(arrays)
+            if not _fits_png(leaf):
+                group.create_dataset(name, data=values, dtype=leaf.dtype)
+                return
+            files = group.create_dataset(name, (len(values),), h5py.vlen_dtype(np.uint8))
+            for step, frame in enumerate(values):
+                files[step] = _encode(frame)
+
+        map_space(write_leaf, space, *parts)
 
     final = map_space(lambda _, leaf: leaf[-1:], pair[0], episode.next_observation)
     write("observations", pair[0], episode.observation, final)
@@ -116,25 +150,23 @@ def write_dataset(
     **metadata: str,
 ) -> None:
     """Writes a dataset, episode by episode, into a new folder. It appears only when whole."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UsageError(f"{folder} exists already. Remove it, or give another --output.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
-        data, steps = Path(scratch, "data"), 0
+    with new_folder(folder, last=f"data/{_FILE}") as scratch:
+        data, steps = scratch / "data", 0
         data.mkdir()
-        with h5py.File(data / _FILE, "w", track_order=True) as file:
+        with write_hdf5(data / _FILE, track_order=True) as (file, check_disk):
             for index, episode in enumerate(episodes):
                 group = file.create_group(f"episode_{index}")
                 group.attrs["id"] = index
                 _write_episode(group, episode, observation_space, action_space)
                 steps += len(episode.reward)
+                check_disk()
             count = len(file)
         name = re.sub(r"[^-\w]", "_", folder.resolve().name)
         record = {
             "dataset_id": name if re.search(r"-v\d+$", name) else f"{name}-v0",
             "minari_version": _VERSION,
             "data_format": "hdf5",
-            "jpeg_encoding": False,
+            "jpeg_encoding": True,
             "total_episodes": count,
             "total_steps": steps,
             "dataset_size": round((data / _FILE).stat().st_size / 1e6, 1),
@@ -142,5 +174,3 @@ def write_dataset(
             "action_space": json.dumps(_describe(action_space)),
         }
         (data / _METADATA).write_text(json.dumps(record | metadata), "utf-8")
-        folder.mkdir(exist_ok=True)
-        shutil.move(data, folder / "data")

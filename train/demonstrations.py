@@ -5,10 +5,17 @@ from collections.abc import Sequence
 
 from ..agents.imitation_settings import ImitationSettings
 from ..data.demonstration_files import Wanted, open_episodes
-from ..data.demonstrations import Demonstrations, LazyEpisodes, fit_episode, split_episodes
+from ..data.demonstrations import (
+    Demonstrations,
+    LazyEpisodes,
+    check_episodes,
+    fit_episode,
+    split_episodes,
+)
 from ..data.errors import UsageError
 from ..data.paths import user_path
 from ..data.pool import Pool, Pools
+from ..data.problems import Problems
 from ..data.transition import Transition
 from .config import Config
 from .console import Console
@@ -18,12 +25,19 @@ from .world import World
 _MAX_VALIDATION_BYTES = 32e6
 
 
-def _find(config: Config, world: World, own: Spaces, files: contextlib.ExitStack) -> Demonstrations:
+def _find(
+    config: Config, world: World, own: Spaces, files: contextlib.ExitStack
+) -> tuple[Demonstrations, list[Sequence[Transition]]]:
+    """The demonstrations, and their episodes in the order in which the user knows them."""
     settings = config.agent
     assert isinstance(settings, ImitationSettings)
     if paths := settings.demonstrations:
-        parts = [open_episodes(user_path(path), Wanted(*own), files) for path in paths]
-        return split_episodes(", ".join(paths), parts, settings.validation_share)
+        parts = []
+        with Problems("files of demonstrations") as problems:
+            for path in paths:
+                with problems.noting(path):
+                    parts.append(open_episodes(user_path(path), Wanted(*own), files))
+        return split_episodes(", ".join(paths), parts, settings.validation_share), parts
     found = world.demonstrations()
     if not found:
         raise UsageError(
@@ -39,10 +53,10 @@ def _find(config: Config, world: World, own: Spaces, files: contextlib.ExitStack
         return LazyEpisodes(len(episodes), load)
 
     train = checked("training", found.train)
-    is_shared = found.validation is found.train
-    return Demonstrations(
-        found.name, train, train if is_shared else checked("validation", found.validation)
-    )
+    if found.validation is found.train:
+        return Demonstrations(found.name, train, train), [train]
+    validation = checked("validation", found.validation)
+    return Demonstrations(found.name, train, validation), [train, validation]
 
 
 def load_pools(
@@ -52,7 +66,7 @@ def load_pools(
     settings = config.agent
     if not isinstance(settings, ImitationSettings):
         return None
-    found = _find(config, world, own, files)
+    found, parts = _find(config, world, own, files)
     if not len(found.train) or not len(found.validation):
         raise UsageError(f"{found.name} needs episodes both to train and to validate on.")
 
@@ -66,13 +80,19 @@ def load_pools(
             with_next=settings.needs_next_observations,
         )
 
-    train = pool(found.train, settings.demonstration_memory * 1e6)
-    validation = pool(found.validation, _MAX_VALIDATION_BYTES)
+    try:
+        train = pool(found.train, settings.demonstration_memory * 1e6)
+        validation = pool(found.validation, _MAX_VALIDATION_BYTES)
+    except UsageError:
+        check_episodes(parts)  # A pool stops at the first bad one.
+        raise
     pages = f", {train.size:,} in memory at once" if train.is_paged else ""
-    console.say(
-        f"Demonstrations: {len(found.train):,} episodes ({train.total:,} steps{pages}) "
-        f"to train on, {len(found.validation):,} to validate on."
-    )
+    trained = f"{len(found.train):,} episodes ({train.total:,} steps{pages}) to train on"
     if found.train is found.validation:
-        console.warn(f"{found.name} has one episode, so validation cannot show overfitting.")
+        console.say(f"Demonstrations: {trained}.")
+        reason = "has one episode" if len(found.train) == 1 else "has no episode held out"
+        console.warn(f"{found.name} {reason}, so validation cannot show overfitting.")
+    else:
+        scored = f" ({validation.size:,} of their {validation.total:,} steps)" * validation.is_paged
+        console.say(f"Demonstrations: {trained}, {len(found.validation):,}{scored} to validate on.")
     return Pools(train, validation)

@@ -41,9 +41,10 @@ def play_episodes(player: Player, episodes: int, seed: int) -> Iterator[Transiti
     running: list[list[Any]] = [[] for _ in range(player.environment.num_envs)]
     for move in player.moves(episodes, seed):
         batch = Transition(move.observation, move.action, *move.step[:4])
-        leaves, done = [np.array(leaf) for leaf in tf.nest.flatten(batch)], batch.done.tolist()
+        leaves, done = [np.asarray(leaf) for leaf in tf.nest.flatten(batch)], batch.done.tolist()
         for row in np.flatnonzero(move.counted).tolist():
-            running[row].append([leaf[row] for leaf in leaves])
+            # Copies, since a view would keep its whole batch alive until the episode ends.
+            running[row].append([leaf[row].copy() for leaf in leaves])
             if done[row]:
                 columns = [np.array(steps) for steps in zip(*running[row], strict=True)]
                 episode = tf.nest.pack_sequence_as(batch, columns)

@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+import resource
 
 import h5py
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image
 
 from lockstep.data import UsageError, minari
 from lockstep.data.demonstration_files import Wanted, open_episodes
-from lockstep.data.demonstrations import LazyEpisodes, fit_episode, split_episodes
+from lockstep.data.demonstrations import LazyEpisodes, check_episodes, fit_episode, split_episodes
 from lockstep.data.transition import Transition
 
 WANTED = Wanted(spaces.Box(-np.inf, np.inf, (2,)), spaces.Discrete(3, start=-1), 4)
@@ -253,10 +254,19 @@ def test_damage_inside_an_hdf5_file_is_refused_by_name(tmp_path, format):
     path = write(tmp_path, format)
     file = minari.find_file(path) if path.is_dir() else path
     whole = file.read_bytes()
+    refusals = []
     for place in range(800, len(whole), len(whole) // 40):
         file.write_bytes(whole[:place] + b"\xff" * 200 + whole[place + 200 :])
-        with contextlib.suppress(UsageError):
-            read(path)
+        try:
+            found = read(path)
+        except UsageError as error:
+            refusals.append(str(error))
+        else:
+            # The damage fell on padding, or on a field that is optional.
+            seen = [np.concatenate([one.observation for one in both]) for both in (found, EPISODES)]
+            np.testing.assert_array_equal(*seen)
+    assert len(refusals) >= 5
+    assert all(file.name in message for message in refusals)
 
 
 def test_sizes_that_a_file_only_declares_are_refused_unread(tmp_path):
@@ -289,3 +299,66 @@ def test_an_episode_that_code_made_is_checked_like_a_files(change, message):
 def test_a_fault_in_loading_an_episode_does_not_pass_for_the_end():
     with pytest.raises(IndexError):
         list(LazyEpisodes(5, EPISODES.__getitem__))
+
+
+@pytest.mark.parametrize("format", FORMATS[1:])
+def test_all_bad_episodes_are_named_at_once(tmp_path, format):
+    def change(arrays):
+        arrays[name_of(arrays, "rew")][[0, -1]] = np.nan
+
+    with contextlib.ExitStack() as files, pytest.raises(UsageError) as error:
+        check_episodes([open_episodes(write(tmp_path, format, change), WANTED, files)])
+    assert [f"episode {index}:" in str(error.value) for index in range(3)] == [True, False, True]
+
+
+def test_a_share_of_zero_holds_no_episode_out():
+    split = split_episodes("", [EPISODES], 0)
+    assert len(split.train) == 3 and split.validation is split.train
+
+
+def pictures(shape, length=4):
+    seen = np.random.default_rng(0).integers(256, size=(length + 1, *shape), dtype=np.uint8)
+    wanted = WANTED._replace(observation=spaces.Box(0, 255, shape, np.uint8))
+    return episode(0, length)._replace(observation=seen[:-1], next_observation=seen[1:]), wanted
+
+
+@pytest.mark.parametrize("shape", [(32, 40), (32, 40, 1), (32, 40, 3), (32, 32, 4), (4, 40, 40)])
+def test_pictures_are_recorded_without_loss_and_as_minari_reads_them(tmp_path, shape):
+    recorded, wanted = pictures(shape)
+    minari.write_dataset(tmp_path, [recorded], *wanted[:2])
+    np.testing.assert_array_equal(read(tmp_path, wanted)[0].observation, recorded.observation)
+    metadata = json.loads((tmp_path / "data/metadata.json").read_text())
+    declared = json.loads(metadata["observation_space"])
+    with h5py.File(tmp_path / "data/main_data.hdf5") as file:
+        first = file["episode_0/observations"][0]
+    # Minari 0.5.3 opens an image file for each step of such a space, whatever the metadata says.
+    if declared["dtype"] == "uint8" and min(shape[:2]) >= 32:
+        assert metadata["jpeg_encoding"] and shape[2:] in ((), (3,))
+        first = np.asarray(Image.open(io.BytesIO(first.tobytes())))
+    np.testing.assert_array_equal(first, recorded.observation[0], strict=True)
+
+
+@pytest.mark.parametrize("room", [0, 5_000, 100_000])
+def test_a_recording_that_does_not_fit_stops_early_and_leaves_nothing(tmp_path, room):
+    recorded, wanted = pictures((32, 32, 6))
+    episodes = iter([recorded] * 1000)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(UsageError, match=r"Could not write .*set: File too large"):
+            minari.write_dataset(tmp_path / "set", episodes, *wanted[:2])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
+    assert len(list(episodes)) > 900
+
+
+def test_a_recording_goes_into_an_empty_folder_and_through_no_link(tmp_path):
+    folder = tmp_path / "é [1] *?"
+    folder.mkdir()
+    (tmp_path / "link").symlink_to(folder)
+    with pytest.raises(UsageError, match="is a link"):
+        minari.write_dataset(tmp_path / "link", EPISODES, *WANTED[:2])
+    before = folder.stat().st_ino
+    minari.write_dataset(folder, EPISODES, *WANTED[:2])
+    assert (len(read(folder)), folder.stat().st_ino) == (3, before)
