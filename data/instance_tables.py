@@ -5,13 +5,14 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from .errors import UsageError
 from .permutations import MAX_VALUE
+from .problems import Problems, abridge
 from .text import read_text
 
 MAX_BYTES = 64 * 2**20
@@ -27,18 +28,51 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _Rows = list[tuple[int, list[str]]]
 
 
-def _read_rows(path: Path) -> _Rows:
-    """The rows that are not empty, opening comments or a title, with their line numbers."""
+def _delimiter(first_line: str) -> str:
+    # NumPy's default is a space. Between whole numbers, one may as well group thousands.
+    cells = first_line.split()
+    is_spaced = len(cells) > 1 and all("." in cell and _number(cell) is not None for cell in cells)
+    return next((mark for mark in "\t;|," if mark in first_line), " " if is_spaced else ";")
+
+
+def _commented_header(path: Path, comments: list[str], width: int, wanted: Sequence[str]) -> _Rows:
+    """The opening comment that names the columns, as `np.savetxt` writes it, if there is one."""
+    headers = []
+    for line, comment in enumerate(comments, 1):
+        text = comment.lstrip("# ") if comment.startswith("#") else ""
+        mark = next((mark for mark in "\t;|," if mark in text), None)
+        cells = [cell.strip('" ') for cell in text.split(mark)]
+        if len(cells) != width or not _is_header(cells):
+            continue
+        names = {cell.lower() for cell in cells}
+        is_known = bool(names & {*wanted, *_GROUPS})
+        if not (mark or is_known) and (labels := names & set(LABELS)):
+            raise UsageError(
+                f"{path}, line {line}: {comment!r:.60} may be a remark, or name a column "
+                f"{min(labels)!r} that is no feature. Remove it, or put commas between the names."
+            )
+        headers.append((is_known, bool(mark), line, cells))
+    return [max(headers)[2:]] if headers else []
+
+
+def _read_rows(path: Path, wanted: Sequence[str]) -> _Rows:
+    """The header and the items with their line numbers, less empty rows, comments and a title."""
     text = read_text(path, max_bytes=MAX_BYTES).replace("\N{MINUS SIGN}", "-")
-    text = _PREAMBLE.sub(lambda found: "\n" * found[0].count("\n"), text, count=1)
-    first_line = text.lstrip().partition("\n")[0]
-    delimiter = next((mark for mark in "\t;|," if mark in first_line), ";")
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    body = _PREAMBLE.sub("", text, count=1)
+    comments = text.removesuffix(body).splitlines()
+    delimiter = _delimiter(body.lstrip().partition("\n")[0])
+    lines = io.StringIO("\n" * text.removesuffix(body).count("\n") + body)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if row]
     except csv.Error as error:
         raise UsageError(f"{path}, line {reader.line_num}: {error}.") from None
     rows = [(line, row) for line, row in rows if any(row)]
+    # A footer is a comment with no number in it.
+    while rows and rows[-1][1][0].startswith("# ") and _is_header(rows[-1][1]):
+        rows.pop()
+    if rows and not _is_header(rows[0][1]):
+        return _commented_header(path, comments, len(rows[0][1]), wanted) + rows
     # A title fills only the first cell of its row.
     start = next((index for index, (_, row) in enumerate(rows) if any(row[1:])), 0)
     is_title = start and all(_number(row[0]) is None for _, row in rows[:start])
@@ -57,16 +91,19 @@ def _number(cell: str) -> float | None:
         return None
 
 
-def _column(path: Path, rows: _Rows, index: int, name: str) -> list[float]:
-    values = []
-    for line, row in rows:
-        value = _number(row[index])
-        if value is None or not abs(value) <= MAX_VALUE:
-            raise UsageError(
-                f"{path}, line {line}: column {name!r:.40} holds {row[index]!r:.40}. It needs a "
-                f"plain number that is not NaN, infinite or beyond {MAX_VALUE:g}."
-            )
-        values.append(value)
+def _column(path: Path, rows: _Rows, index: int, name: str) -> list[float | None]:
+    values = [_number(row[index]) for _, row in rows]
+    bad = [
+        (line, row[index])
+        for (line, row), value in zip(rows, values, strict=True)
+        if value is None or not abs(value) <= MAX_VALUE
+    ]
+    if bad:
+        others = f" So does line {abridge([line for line, _ in bad[1:]])}." * (len(bad) > 1)
+        raise UsageError(
+            f"{path}, line {bad[0][0]}: column {name!r:.40} holds {bad[0][1]!r:.40}. It needs a "
+            f"plain number that is not NaN, infinite or beyond {MAX_VALUE:g}.{others}"
+        )
     commas = [(line, row[index]) for line, row in rows if "," in row[index]]
     if commas and all(_THOUSANDS.fullmatch(cell) for _, cell in commas):
         raise UsageError(
@@ -83,14 +120,20 @@ def _column(path: Path, rows: _Rows, index: int, name: str) -> list[float]:
     return values
 
 
-def _feature_names(path: Path, header: list[str], wanted: Sequence[str]) -> list[str]:
+def _feature_names(
+    path: Path, header: list[str], wanted: Sequence[str], say: Callable[[str], None]
+) -> list[str]:
     names = [name for name in header if name not in LABELS + _GROUPS]
     if wanted and set(wanted) <= set(names):
+        if spare := [name for name in names if name not in wanted]:
+            say(f"{path}: the network takes {abridge(wanted)}, so {abridge(spare)} is not read.")
         return list(wanted)
     # With some of the names right, the order of the rest would be a guess.
     if not names or (wanted and (len(names) != len(wanted) or set(wanted) & set(names))):
         needed = ", ".join(wanted) or "the items' features"
         raise UsageError(f"{path} has the columns {header!r:.200}, but needs {needed}.")
+    if wanted:
+        say(f"{path}: taking the columns {abridge(names)} for {abridge(wanted)}, in that order.")
     return names
 
 
@@ -111,41 +154,43 @@ def _instances(path: Path, rows: _Rows, header: list[str], items: np.ndarray) ->
         groups.setdefault(name, {}).setdefault(side, []).append(index)
     order = {side: place for place, side in enumerate(dict.fromkeys(sets))}
     instances = []
-    for name, sides in groups.items():
-        members = [sides[side] for side in sorted(sides, key=order.__getitem__)]
-        sizes = [len(side) for side in members]
-        if "set" in header and sizes != [sizes[0]] * 2:
-            raise UsageError(
-                f"{path}: instance {name!r:.40} has sets of {sizes!r:.60} items. "
-                "Pairing needs two sets of one size."
-            )
-        if sizes[0] < 2:
-            raise UsageError(
-                f"{path}, line {rows[members[0][0]][0]}: instance {name!r:.40} has fewer than "
-                "2 items."
-            )
-        instances.append(items[members] if "set" in header else items[members[0]])
+    with Problems("instances") as problems:
+        for name, sides in groups.items():
+            members = [sides[side] for side in sorted(sides, key=order.__getitem__)]
+            sizes = [len(side) for side in members]
+            if "set" in header and sizes != [sizes[0]] * 2:
+                reason = f"has sets of {sizes!r:.60} items. Pairing needs two sets of one size"
+                problems.add(name, f"{path}: instance {name!r:.40} {reason}.")
+            elif sizes[0] < 2:
+                place = f"{path}, line {rows[members[0][0]][0]}"
+                problems.add(name, f"{place}: instance {name!r:.40} has fewer than 2 items.")
+            else:
+                instances.append(items[members] if "set" in header else items[members[0]])
     return instances
 
 
-def read_table(path: Path, wanted: Sequence[str] = ()) -> tuple[list[np.ndarray], list[str]]:
+def read_table(
+    path: Path, wanted: Sequence[str] = (), say: Callable[[str], None] = lambda line: None
+) -> tuple[list[np.ndarray], list[str]]:
     """The instances, and the names of their features if the file has a header.
 
     Rows with the same `instance` form an instance, and `set` tells the two sets of a pairing apart.
     Both keep the order in which the file first names them. `wanted` picks and orders columns.
     """
-    rows = _read_rows(path)
+    rows = _read_rows(path, wanted)
     if len(rows) < 2:
         raise UsageError(f"{path} has fewer than 2 rows. It needs a row for each item.")
     first_line, first = rows[0]
     if len(first) > MAX_COLUMNS:
         raise UsageError(f"{path} has {len(first):,} columns: the most is {MAX_COLUMNS:,}.")
-    for line, row in rows:
-        if len(row) != len(first):
-            raise UsageError(
-                f"{path}: line {first_line} has {len(first)} cells, but line {line} has "
-                f"{len(row)}. Keep only the header and a row for each item."
-            )
+    with Problems("rows") as problems:
+        for line, row in rows:
+            if len(row) != len(first):
+                problems.add(
+                    f"line {line}",
+                    f"{path}: line {first_line} has {len(first)} cells, but line {line} has "
+                    f"{len(row)}. Keep only the header and a row for each item.",
+                )
     has_header = _is_header(first)
     if has_header:
         header, rows = [cell.lower() for cell in first], rows[1:]
@@ -153,7 +198,7 @@ def read_table(path: Path, wanted: Sequence[str] = ()) -> tuple[list[np.ndarray]
         repeated = [name for name, count in counts.items() if count > 1]
         if repeated:
             raise UsageError(f"{path} has two columns named {repeated[0]!r:.40}.")
-        names = _feature_names(path, header, wanted)
+        names = _feature_names(path, header, wanted, say)
     elif first == list(map(str, range(len(first)))) and "." in "".join(rows[1][1]):
         raise UsageError(
             f"{path}: line {first_line} may be an item or numbered columns. "
@@ -161,7 +206,12 @@ def read_table(path: Path, wanted: Sequence[str] = ()) -> tuple[list[np.ndarray]
         )
     else:
         header = names = [str(index + 1) for index in range(len(first))]
-    items = np.array([_column(path, rows, header.index(name), name) for name in names]).T
+    columns = []
+    with Problems("columns") as problems:
+        for name in names:
+            with problems.noting(name):
+                columns.append(_column(path, rows, header.index(name), name))
+    items = np.array(columns).T
     line, last = rows[-1]
     is_sum = np.allclose(items[-1], items[:-1].sum(0), rtol=0.01)
     if is_sum and _TOTALS & {cell.lower() for cell in last}:

@@ -1,6 +1,6 @@
 """Instances to order or pair, from `.npy`, HDF5 and CSV files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from .arrays import load_array, map_npy, reading, stored
 from .errors import UsageError
 from .instance_tables import read_table
 from .permutations import MAX_VALUE
+from .problems import Problems
 
 MAX_NUMBERS = 2**26
 MAX_INSTANCES = 2_000_000
@@ -91,13 +92,15 @@ def _as_batch(array: np.ndarray, layout: Layout | None) -> np.ndarray:
     return array[None] if array.ndim <= rank else array
 
 
-def read_instances(path: Path, layout: Layout | None = None) -> tuple[list[np.ndarray], Layout]:
+def read_instances(
+    path: Path, layout: Layout | None = None, say: Callable[[str], None] = lambda line: None
+) -> tuple[list[np.ndarray], Layout]:
     """A file's instances and their layout. If `layout` is given, they must have it."""
     columns: Sequence[str] = ()
     if not path.is_file():
         raise UsageError(f"There is no file {path}.")
     if path.suffix.lower() in TABLES:
-        found, columns = read_table(path, layout.columns if layout else ())
+        found, columns = read_table(path, layout.columns if layout else (), say)
     elif path.suffix.lower() in ARRAYS:
         found = _as_batch(_read_array(path), layout)
     else:
@@ -106,11 +109,13 @@ def read_instances(path: Path, layout: Layout | None = None) -> tuple[list[np.nd
         )
     if len(found) > MAX_INSTANCES:
         raise UsageError(f"{path} has {len(found):,} instances: the most is {MAX_INSTANCES:,}.")
-    first = check_instance(found[0], f"Instance 0 of {path}", layout)
-    layout = layout or Layout(first.ndim == 3, first.shape[-1], columns)
     if isinstance(found, np.ndarray):
         # A table's values are checked as they are read, and either kind has one layout throughout.
+        check_instance(np.zeros_like(found[0]), f"Instance 0 of {path}", layout)
         is_sound = (np.abs(found) <= MAX_VALUE).reshape(len(found), -1).all(1)
-        index = int(is_sound.argmin())
-        check_instance(found[index], f"Instance {index} of {path}")
-    return list(found), layout
+        with Problems("instances") as problems:
+            for index in np.flatnonzero(~is_sound).tolist():
+                with problems.noting(index):
+                    check_instance(found[index], f"Instance {index} of {path}")
+    first = check_instance(found[0], f"Instance 0 of {path}", layout)
+    return list(found), layout or Layout(first.ndim == 3, first.shape[-1], columns)

@@ -49,11 +49,14 @@ class Cities:
         points: [N, 2], the cities on a plane. Lengths come from `distance`, not from these.
         distance: The problem's own rule.
         estimated: Whether the file had no coordinates, so that `points` come from its distances.
+        remoteness: Where `points` may mislead, a function from a city to numbers [N] that order
+            all cities as their distances from it do.
     """
 
     points: np.ndarray
     distance: Distance
     estimated: bool = False
+    remoteness: Callable[[int], np.ndarray] | None = None
 
     def length(self, tour: np.ndarray) -> float:
         """The length of the closed tour."""
@@ -156,7 +159,11 @@ def _on_globe(coordinates: np.ndarray) -> Cities:
         cosine = ((1 + across) * near - (1 - across) * far) / 2
         return int(6378.388 * math.acos(max(-1.0, min(cosine, 1.0))) + 1)
 
-    return Cities(radians[:, ::-1] * [math.cos(radians[:, 0].mean()), 1], distance)
+    # The map is torn at the date line and stretched at the poles, and the globe is not.
+    (north_sine, east_sine), (north_cosine, east_cosine) = np.sin(radians.T), np.cos(radians.T)
+    globe = np.stack([north_cosine * east_cosine, north_cosine * east_sine, north_sine], 1)
+    points = radians[:, ::-1] * [math.cos(radians[:, 0].mean()), 1]
+    return Cities(points, distance, remoteness=lambda city: -(globe @ globe[city]))
 
 
 def _flatten(matrix: np.ndarray) -> np.ndarray:
@@ -178,15 +185,15 @@ def read_problem(path: Path) -> Cities:
     dimension, rule = file.header("DIMENSION"), file.header("EDGE_WEIGHT_TYPE")
     if not re.fullmatch("[0-9]{1,9}", dimension) or not 2 <= int(dimension) <= MAX_CITIES:
         raise file.error(f"its DIMENSION is {dimension!r:.40}, not from 2 to {MAX_CITIES:,}")
-    if "FIXED_EDGES_SECTION" in file.sections:
-        raise file.error("tours that must keep a FIXED_EDGES_SECTION are not supported")
+    for section in sorted(file.sections.keys() & {"FIXED_EDGES_SECTION", "EDGE_DATA_SECTION"}):
+        raise file.error(f"tours that must keep to its {section} are not supported")
     size = int(dimension)
     if rule == "EXPLICIT":
         matrix = file.matrix(size)
         drawn = sorted(file.sections.keys() & {"DISPLAY_DATA_SECTION", "NODE_COORD_SECTION"})
         points = file.coordinates(drawn[0], size) if drawn else _flatten(matrix)
         weights = (matrix if (matrix % 1).any() else matrix.astype(np.int64)).tolist()
-        return Cities(points, lambda a, b: weights[a][b], estimated=not drawn)
+        return Cities(points, lambda a, b: weights[a][b], not drawn, matrix.__getitem__)
     if rule != "GEO" and rule not in _PLANE_RULES:
         known = ", ".join([*_PLANE_RULES, "GEO", "EXPLICIT"])
         raise file.error(f"its EDGE_WEIGHT_TYPE is {rule:.40}, which is none of {known}")

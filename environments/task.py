@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from ..data.demonstrations import Demonstrations
 from ..data.errors import UsageError
+from ..data.outputs import check_inside
 from ..data.transition import Nest
 from .environment import Environment
 
@@ -38,6 +39,8 @@ class TaskContext:
         callables: The settings of the form `module:callable` that the user passed in this process,
             loaded. A task never imports one itself, since opening a run must import nothing.
         is_new: Whether the run has no checkpoint yet, so that nothing rests on what `folder` holds.
+        chosen: The settings that the user passed in this process, or whose value is a preset's.
+            Any other is only the saved config's word: too little to download or write anything.
     """
 
     name: str
@@ -48,6 +51,11 @@ class TaskContext:
     say: Callable[[str], None]
     callables: Mapping[str, Callable] = dataclasses.field(default_factory=dict)
     is_new: bool = False
+    chosen: Collection[str] = frozenset()
+
+    def writable(self, name: str) -> Path:
+        """The path of a file in `folder`, to give to `new_file`. Refused if `folder` is a link."""
+        return check_inside(self.folder.parent, self.folder) / name
 
 
 class Task(abc.ABC):

@@ -1,6 +1,6 @@
 """Plays as arrays at five frames a second: padded plays in `.npy`, and windows in HDF5."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import h5py
@@ -8,6 +8,7 @@ import numpy as np
 
 from ..arrays import load_array, map_npy, reading, stored
 from ..errors import UsageError
+from ..problems import Problems
 from .play import DEFENDERS, FRAME_SECONDS, POINTS, Play, check_positions, face_right
 
 ARRAYS = (".npy", ".h5", ".hdf5")
@@ -16,9 +17,9 @@ BLOCKS = 20
 """Arrays name no games. Neighbours in one are often from the same, so a block stands for a game."""
 
 
-def _lengths_file(path: Path) -> Path | None:
+def lengths_file(path: Path) -> Path | None:
     """`NAMELength.npy`, `NAME_lengths.npy` or the like, or else `lengths.npy`."""
-    others = {own.stem.lower(): own for own in path.parent.glob("*.npy")}
+    others = {file.stem.lower(): file for file in path.parent.glob("*.[nN][pP][yY]")}
     starts = [path.stem.lower() + separator for separator in ("", "_", "-", ".")] + [""]
     names = (start + word for start in starts for word in ("length", "lengths", "len"))
     return next((others[name] for name in names if name in others), None)
@@ -27,7 +28,7 @@ def _lengths_file(path: Path) -> Path | None:
 def _lengths(path: Path, plays: np.ndarray) -> np.ndarray:
     count, frames = plays.shape[:2]
     filled = (plays != 0).any((2, 3)) * np.arange(1, frames + 1)
-    file = _lengths_file(path)
+    file = lengths_file(path)
     if file is None:
         return filled.max(1)
     with reading(file):
@@ -35,11 +36,13 @@ def _lengths(path: Path, plays: np.ndarray) -> np.ndarray:
     if len(lengths) != count:
         raise UsageError(f"{file} has {len(lengths):,} lengths, but {path} has {count:,} plays.")
     fits = (lengths >= 0) & (lengths <= filled.max(1)) & (lengths == np.round(lengths))
-    for index in np.flatnonzero(~fits)[:1]:
-        raise UsageError(
-            f"{file} gives play {index} the length {lengths[index]}, but {path} has "
-            f"{filled[index].max()} frames of it before the padding."
-        )
+    with Problems("lengths") as problems:
+        for index in np.flatnonzero(~fits):
+            problems.add(
+                index,
+                f"{file} gives play {index} the length {lengths[index]}, but {path} has "
+                f"{filled[index].max()} frames of it before the padding.",
+            )
     return lengths.astype(int)
 
 
@@ -75,6 +78,13 @@ def _finite(path: Path, name: str, dataset: h5py.Dataset) -> np.ndarray:
     return values
 
 
+def _check_plays(path: Path, plays: Iterable[np.ndarray], field: str = "") -> None:
+    with Problems("plays") as problems:
+        for index, positions in enumerate(plays):
+            with problems.noting(index):
+                check_positions(positions, f"{path}, play {index}{field}")
+
+
 def _windows(path: Path) -> list[np.ndarray]:
     with h5py.File(path, "r") as file:
         seen = _dataset(path, file, "OBS", (None, None, None, 14, 2), "(n, steps, 1 or 10, 14, 2)")
@@ -91,8 +101,7 @@ def _windows(path: Path) -> list[np.ndarray]:
             for name, shape in shapes.items()
         )
         windows = load_array(f"{path}: OBS", seen[:, :, -1, :POINTS], MAX_NUMBERS, np.float32)
-    for index, window in enumerate(windows):
-        check_positions(window, f"{path}, play {index}: OBS")
+    _check_plays(path, windows, ": OBS")
     move = windows[:, 1] - windows[:, 0]
     # Files give feet a frame or feet a second. The first moves tell which.
     move[:, DEFENDERS] = min(
@@ -105,8 +114,8 @@ def read_array(path: Path) -> Iterator[Play]:
     """The plays in a file. An array of lengths has none: it is read with its plays."""
     with reading(path):
         plays = _padded_plays(path) if path.suffix.lower() == ".npy" else _windows(path)
+    _check_plays(path, plays)
     for index, positions in enumerate(plays):
         name = f"{path}, play {index}"
-        check_positions(positions, name)
         game = f"{path.resolve()}, block {index * BLOCKS // len(plays)}"
         yield Play(name, game, face_right(positions) if len(positions) else positions)

@@ -2,7 +2,6 @@
 
 import collections
 import hashlib
-import itertools
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
@@ -10,8 +9,10 @@ from pathlib import Path, PurePath
 
 from ..arrays import reading
 from ..errors import UsageError
+from ..labels.folders import walk
+from ..problems import Problems, abridge
 from ..text import decode_text, read_text
-from .arrays import ARRAYS, read_array
+from .arrays import ARRAYS, lengths_file, read_array
 from .play import FRAME_SECONDS, MIN_FRAMES, Play, front_court, pair_up
 from .tracks import ROW, game_of, parse_play
 
@@ -21,6 +22,10 @@ MAX_UNPACKED_BYTES = 2**33
 MAX_MEMBERS = 1_000_000
 MAX_TOTAL_FRAMES = 5_000_000
 _TOO_SHORT = f"with under {(MIN_FRAMES - 1) * FRAME_SECONDS:g} s in the front court"
+_OTHER_KIND = "file(s) of another kind"
+_MAX_DEPTH = 64
+_LeftOut = dict[str, list[str]]
+"""The names of what is not used, by reason."""
 _TEXTS = (".txt", ".csv", ".tsv")
 _ARCHIVES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
 
@@ -50,7 +55,7 @@ def _members(path: Path) -> Iterator[tuple[str, int, Callable]]:
             raise EOFError("it is cut short")
 
 
-def _archive_texts(path: Path) -> Iterator[tuple[str, str]]:
+def _archive_texts(path: Path, left_out: _LeftOut) -> Iterator[tuple[str, bytes]]:
     """Reads in memory, so that nothing in an archive can name a file on disk."""
     total = 0
     with reading(f"{path} as an archive"):
@@ -68,58 +73,82 @@ def _archive_texts(path: Path) -> Iterator[tuple[str, str]]:
                         f"{name} is larger than the limit of {MAX_FILE_BYTES:,} bytes."
                     )
                 with opener() as file:
-                    yield name, decode_text(file.read(MAX_FILE_BYTES), name)
+                    yield name, file.read(MAX_FILE_BYTES)
+            elif PurePath(name).name[:1] not in ("", ".") and not name.endswith("/"):
+                left_out[_OTHER_KIND].append(name)
 
 
-def _recordings(file: Path) -> Iterator[Play | None]:
-    """The plays in a file, with None for each text that is not one."""
-    if _has_suffix(file, ARRAYS):
-        yield from read_array(file)
-        return
-    if _has_suffix(file, _ARCHIVES):
-        texts = _archive_texts(file)
+def _parse(text: str, name: str, left_out: _LeftOut) -> Iterator[Play]:
+    if play := parse_play(text, name):
+        yield play
     else:
-        texts = [(str(file), read_text(file, max_bytes=MAX_FILE_BYTES))]
-    yield from (parse_play(text, name) for name, text in texts)
+        left_out[f"text file(s) with no row of {ROW}"].append(name)
 
 
-def _files(path: Path) -> list[Path]:
+def _recordings(file: Path, left_out: _LeftOut, problems: Problems) -> Iterator[Play]:
+    """The sound plays in a file."""
+    with problems.noting(file.name):
+        if _has_suffix(file, ARRAYS):
+            yield from read_array(file)
+        elif _has_suffix(file, _TEXTS):
+            yield from _parse(read_text(file, max_bytes=MAX_FILE_BYTES), str(file), left_out)
+        else:
+            for name, content in _archive_texts(file, left_out):
+                with problems.noting(PurePath(name).name):
+                    yield from _parse(decode_text(content, name), name, left_out)
+
+
+def _files(path: Path, left_out: _LeftOut) -> list[Path]:
     suffixes = _TEXTS + _ARCHIVES + ARRAYS
     if not path.exists():
         raise UsageError(f"There is no file or folder {path}.")
-    found = list(itertools.islice(path.rglob("*"), MAX_MEMBERS + 1)) if path.is_dir() else [path]
-    if len(found) > MAX_MEMBERS:
-        raise UsageError(f"{path} holds more than the limit of {MAX_MEMBERS:,} files.")
-    files = [file for file in sorted(found) if _has_suffix(file, suffixes) and file.is_file()]
+    found, closed = [path], []
+    if path.is_dir():
+        found = sorted(walk(path, _MAX_DEPTH, closed.append))
+    files = [file for file in found if _has_suffix(file, suffixes) and file.is_file()]
     if not files:
         raise UsageError(f"{path} has no plays. Their files end in {', '.join(suffixes)}.")
+    left_out[_OTHER_KIND] += map(str, sorted({*found} - {*files}))
+    left_out["unreadable folder(s)"] += map(str, closed)
     return files
+
+
+def _describe(left_out: _LeftOut) -> str:
+    reasons = "; ".join(
+        f"{len(names):,} {reason} ({abridge([PurePath(name).name for name in names], 3)})"
+        for reason, names in left_out.items()
+        if names
+    )
+    return f" Left out: {reasons}." if reasons else ""
 
 
 def read_plays(path: Path, say: Callable[[str], None] = lambda line: None) -> list[Play]:
     """The front-court part of each play, each once, in an order that no folder or archive sets."""
     plays: dict[bytes, Play] = {}
     names: set[str] = set()
-    left_out, frames = collections.Counter(), 0
-    for file in _files(path):
-        for play in _recordings(file):
-            if play is None:
-                left_out[f"text file(s) with no row of {ROW}"] += 1
-                continue
-            positions, name = front_court(play.positions), PurePath(play.name).stem
-            key = hashlib.sha256(positions.tobytes()).digest()
-            if len(positions) < MIN_FRAMES:
-                left_out[_TOO_SHORT] += 1
-            elif key in plays or name in names:
-                left_out["repeats"] += 1
-            else:
-                plays[key] = play._replace(positions=pair_up(positions))
-                names |= {name} if game_of(name) and not _has_suffix(file, ARRAYS) else set()
-                frames += len(positions)
-            if frames > MAX_TOTAL_FRAMES:
-                raise UsageError(f"{path} has more than the limit of {MAX_TOTAL_FRAMES:,} frames.")
-    reasons = "; ".join(f"{count:,} {reason}" for reason, count in left_out.items())
-    note = f" Left out: {reasons}." if left_out else ""
+    left_out: _LeftOut = collections.defaultdict(list)
+    files, frames, used = _files(path, left_out), 0, set()
+    with Problems("files") as problems:
+        for file in files:
+            for play in _recordings(file, left_out, problems):
+                if file not in used and _has_suffix(file, (".npy",)):
+                    used |= {file, lengths_file(file)}
+                positions, name = front_court(play.positions), PurePath(play.name).stem
+                key = hashlib.sha256(positions.tobytes()).digest()
+                if len(positions) < MIN_FRAMES:
+                    left_out[_TOO_SHORT].append(play.name)
+                elif key in plays or name in names:
+                    left_out["repeats"].append(play.name)
+                else:
+                    plays[key] = play._replace(positions=pair_up(positions))
+                    names |= {name} if game_of(name) and not _has_suffix(file, ARRAYS) else set()
+                    frames += len(positions)
+                if frames > MAX_TOTAL_FRAMES:
+                    limit = f"the limit of {MAX_TOTAL_FRAMES:,} frames"
+                    raise UsageError(f"{path} has more than {limit}.")
+    spare = [str(file) for file in files if _has_suffix(file, (".npy",)) and file not in used]
+    left_out["array(s) of lengths whose name fits no array of plays"] += spare
+    note = _describe(left_out)
     if not plays:
         raise UsageError(f"{path} has no plays to use.{note}")
     games = len({play.game for play in plays.values()})

@@ -26,6 +26,16 @@ def _table(lines: list[str]) -> np.ndarray:
     return np.loadtxt(lines, columns, usecols=range(5), ndmin=1)
 
 
+def _follow_header(rows: np.ndarray, above: str) -> np.ndarray:
+    """Puts the four numbers in our order, if the line above them names them in another."""
+    names = above.lower().replace(",", " ").rstrip().rpartition("\n")[2].lstrip("# ").split()[:4]
+    if names[2:] == ["y", "x"]:
+        rows["numbers"] = rows["numbers"][:, [0, 1, 3, 2]]
+    if len(names) == 4 and "frame" in names[1] and "frame" not in names[0]:
+        rows["numbers"] = rows["numbers"][:, [1, 0, 2, 3]]
+    return rows
+
+
 def _rows(text: str, name: str) -> np.ndarray | None:
     """The table, without any title above it. None if the text holds no row of a play."""
     text = text.translate(_SPACES)
@@ -38,7 +48,7 @@ def _rows(text: str, name: str) -> np.ndarray | None:
         body = re.sub(r"(?<=\d),(?=\d)", ".", body)
     lines = body.replace(",", " ").split("\n")
     try:
-        return _table(lines)
+        return _follow_header(_table(lines), text[:start])
     except ValueError:
         for number, line in enumerate(lines, text.count("\n", 0, start) + 1):
             try:

@@ -37,7 +37,11 @@ class Splits:
         if self._settings.data and not Path(self._settings.data).exists():
             self._say(f"{self._settings.data} is gone, so games in both cannot be left out.")
             return plays
-        seen = {play.game for split in ("train", "validation") for play in self._parts[split]}
+        used = self._parts["train"] + self._parts["validation"]
+        # A game of no name goes by its file's path, so a copy elsewhere is known by its plays.
+        known = {play.positions.tobytes() for play in used}
+        seen = {play.game for play in used}
+        seen |= {play.game for play in plays if play.positions.tobytes() in known}
         new = [play for play in plays if play.game not in seen]
         if not new:
             raise UsageError(f"Every play in {path} is from a game that training uses.")

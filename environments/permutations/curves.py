@@ -1,12 +1,14 @@
 """A run's unsmoothed learning curves, as HDF5."""
 
-from pathlib import Path
-
 import h5py
 import numpy as np
 
 from ...data.errors import UsageError
+from ...data.hdf5_writing import write_hdf5
+from ...data.outputs import new_file
+from ..task import TaskContext
 
+_FILE = "curves.h5"
 _GROUPS = ("train", "validation")
 
 
@@ -15,13 +17,13 @@ class Curves:
     evaluation. Both groups have a `step` for each row.
 
     Args:
-        path: The file. What it holds up to `step` is kept.
+        context: Of the run. What its file holds up to `step` is kept.
         step: Where the run starts or resumes.
     """
 
-    def __init__(self, path: Path, step: int) -> None:
+    def __init__(self, context: TaskContext, step: int) -> None:
         self.step = step
-        self._path = path
+        self._context, path = context, context.folder / _FILE
         self._rows: dict[str, dict[int, np.ndarray]] = {group: {} for group in _GROUPS}
         if step and path.exists():
             try:
@@ -45,9 +47,8 @@ class Curves:
 
     def save(self) -> None:
         """Replaces the file in one go, so that a reader or a crash never meets half of it."""
-        unfinished = self._path.with_suffix(".partial")
-        with h5py.File(unfinished, "w") as file:
+        path = self._context.writable(_FILE)
+        with new_file(path, reserved=True) as partial, write_hdf5(partial) as (file, _):
             for group, rows in self._rows.items():
                 file[f"{group}/step"] = np.array(list(rows), np.int64)
                 file[f"{group}/reward"] = np.array(list(rows.values()), np.float32)
-        unfinished.replace(self._path)

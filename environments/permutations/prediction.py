@@ -6,6 +6,7 @@ from typing import Any
 
 from ...data.errors import UsageError
 from ...data.instances import ARRAYS, TABLES
+from ...data.problems import abridge
 from ...data.tsplib import read_problem
 from ..task import Policy
 from .solving import TOUR_SAMPLE, compare_with_search, propose_tour
@@ -24,13 +25,13 @@ def input_files(path: Path, say: Callable[[str], None]) -> list[Path]:
     """A file itself; or a folder's `.tsp` files; or, if it has none, its files of instances."""
     if not path.is_dir():
         return [path]
-    files = sorted(file for file in path.iterdir() if file.is_file() and file.name[0] != ".")
+    entries = sorted(path.glob("[!.]*"))
     for suffixes in ((".tsp",), TABLES + ARRAYS):
-        if chosen := [file for file in files if file.suffix.lower() in suffixes]:
-            if len(chosen) < len(files):
-                say(
-                    f"Skipping {len(files) - len(chosen)} files that are not {', '.join(suffixes)}."
-                )
+        chosen = [file for file in entries if file.suffix.lower() in suffixes and file.is_file()]
+        if chosen:
+            if others := [entry.name for entry in sorted({*entries} - {*chosen})]:
+                kinds = ", ".join(suffixes)
+                say(f"Skipping {len(others):,} that are not {kinds} files: {abridge(others)}.")
             return chosen
     raise UsageError(f"{path} has no file that ends in {', '.join(('.tsp', *TABLES, *ARRAYS))}.")
 

@@ -33,7 +33,7 @@ class Splits:
     @functools.cached_property
     def _file(self) -> tuple[dict[str, np.ndarray], Layout]:
         path = Path(str(self._data))
-        instances, layout = read_instances(path, self._problem.layout)
+        instances, layout = read_instances(path, self._problem.layout, self._say)
         sizes = sorted({instance.shape[-2] for instance in instances})
         if len(sizes) > 1:
             raise UsageError(

@@ -1,5 +1,6 @@
 """The permutation tasks as the run loop sees them."""
 
+import contextlib
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,8 @@ import tensorflow as tf
 from ...data.errors import UsageError, unknown
 from ...data.instances import MAX_FEATURES, Layout, read_instances
 from ...data.loops import compiled
+from ...data.outputs import write_text
+from ...data.problems import Problems
 from ...data.text import read_text
 from ..episodes import summarize_episodes
 from ..task import Policy, Task, TaskContext
@@ -64,13 +67,20 @@ class PermutationTask(Task):
 
     def page(self, step: int) -> None:
         if self._curves is None and self._environment:
-            self._context.folder.mkdir(parents=True, exist_ok=True)
-            self._layout_file.write_text(json.dumps(self._splits.layout()._asdict()))
-            self._curves = Curves(self._context.folder / "curves.h5", step)
+            self._keep_layout()
+            self._curves = Curves(self._context, step)
             self._environment.on_rewards = self._curves.add_batch
         if self._curves:
             # The other replicas' steps count too.
             self._curves.step = step
+
+    def _keep_layout(self) -> None:
+        """Writes only what is new, so that a read-only run can be recorded."""
+        text = json.dumps(self._splits.layout()._asdict())
+        with contextlib.suppress(UsageError):
+            if read_text(self._layout_file, max_bytes=len(text)) == text:
+                return
+        write_text(self._context.writable(self._layout_file.name), text)
 
     def _layout(self) -> Layout:
         """What the network was trained on. This needs neither the data nor the generator."""
@@ -84,9 +94,12 @@ class PermutationTask(Task):
                 f"{self._layout_file} is missing or damaged. Resume training to mend it."
             ) from None
 
+    def _read(self, path: Path) -> list[np.ndarray]:
+        return read_instances(path, self._layout(), self._context.say)[0]
+
     def _instances(self, split: str | None, count: int | None) -> Sequence[np.ndarray]:
         if self._settings.eval_data and split in (None, "test"):
-            return read_instances(Path(self._settings.eval_data), self._layout())[0][:count]
+            return self._read(Path(self._settings.eval_data))[:count]
         return list(self._splits.instances(split or "test", count))
 
     def _optima(self, batch: np.ndarray) -> np.ndarray:
@@ -147,18 +160,23 @@ class PermutationTask(Task):
     def predict(  # type: ignore[override]
         self, policy: Policy, path: Path, refine: bool = False
     ) -> Iterator[dict[str, Any]]:
-        for file in input_files(path, self._context.say):
-            if not is_tsplib(file):
-                yield from self._predict_instances(policy, file, refine)
-            elif isinstance(self._problem, Tsp):
-                yield predict_tsplib(policy, file, refine, self._context.seed)
-            else:
-                raise UsageError(f"{file} is a TSPLIB file, which needs a run of lockstep/Tsp-v0.")
+        with Problems("files") as problems:
+            for file in input_files(path, self._context.say):
+                with problems.noting(file.name):
+                    yield from self._predict_file(policy, file, refine)
+
+    def _predict_file(self, policy: Policy, file: Path, refine: bool) -> Iterator[dict]:
+        if not is_tsplib(file):
+            yield from self._predict_instances(policy, file, refine)
+        elif isinstance(self._problem, Tsp):
+            yield predict_tsplib(policy, file, refine, self._context.seed)
+        else:
+            raise UsageError(f"{file} is a TSPLIB file, which needs a run of lockstep/Tsp-v0.")
 
     def _predict_instances(self, policy: Policy, file: Path, refine: bool) -> Iterator[dict]:
         problem = self._problem
         can_score = not isinstance(problem, OwnProblem) or problem.function is not None
-        instances, _ = read_instances(file, self._layout())
+        instances = self._read(file)
         proposals = (row for batch in batches(instances) for row in propose(policy, batch))
         for index, (instance, permutation) in enumerate(zip(instances, proposals, strict=True)):
             values = {}

@@ -8,7 +8,8 @@ from scipy.spatial import Delaunay, KDTree
 
 from ...data.tsplib import Cities
 
-_NEAREST = 10
+_NEAREST, _WIDEST = 10, 200
+_MOST_RANKED = 20_000
 _Flip = tuple[int, int, int]
 
 
@@ -29,25 +30,54 @@ def _candidates(points: np.ndarray) -> list[set[int]]:
     ]
 
 
+def _closest(remoteness: np.ndarray, city: int, count: int) -> set[int]:
+    count = min(count, len(remoteness) - 1)
+    return set(np.argpartition(remoteness, count)[: count + 1].tolist()) - {city}
+
+
+def _neighbourhoods(cities: Cities) -> Iterator[list[set[int]]]:
+    """Each city's candidates, for one search after another.
+
+    Distances that are no map's can make a far city the best partner. Many candidates cost little
+    once a tour is short, since a move must start with an edge shorter than the one it removes.
+    """
+    size, remoteness = len(cities.points), cities.remoteness
+    if size <= 3:
+        return
+    on_map = _candidates(cities.points)
+    if not remoteness or size > _MOST_RANKED:
+        yield on_map
+        return
+    for count in (_NEAREST, _WIDEST):
+        yield [near | _closest(remoteness(city), city, count) for city, near in enumerate(on_map)]
+
+
 class TourSearch:
     """Replaces two or three edges of a tour with shorter ones, for as long as that helps."""
 
     def __init__(self, cities: Cities) -> None:
         self._distance = distance = cities.distance
         self._size = len(cities.points)
-        self._near = [
-            sorted((distance(city, other), other) for other in others)
-            for city, others in enumerate(_candidates(cities.points) if self._size > 3 else [])
+        self._stages = [
+            [
+                sorted((distance(city, other), other) for other in near)
+                for city, near in enumerate(stage)
+            ]
+            for stage in _neighbourhoods(cities)
         ]
+        self._near = self._stages[0] if self._stages else []
         # Without a least gain, rounding errors could make the search go round in circles.
-        self._least_gain = 1e-12 * max((near[-1][0] for near in self._near), default=0)
+        lengths = (abs(near[end][0]) for near in self._near for end in (0, -1))
+        self._least_gain = 1e-12 * max(lengths, default=0)
         self._tour = self._place = np.arange(self._size)
 
     def improve(self, start: np.ndarray) -> np.ndarray:
         """A tour that no move between neighbours shortens."""
         self._tour, self._place = np.array(start, np.int64), np.argsort(start)
-        while self._near and self._sweep():
-            pass
+        for stage in self._stages:
+            self._near = stage
+            while self._sweep():
+                pass
         return self._tour
 
     def _sweep(self) -> bool:

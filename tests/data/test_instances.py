@@ -125,3 +125,44 @@ def test_hdf5_that_is_huge_or_points_at_other_files_is_refused(tmp_path):
     for name, cause in [("huge", "numbers"), ("link", "one dataset"), ("raw", "other files")]:
         with pytest.raises(UsageError, match=cause):
             read_instances(tmp_path / f"{name}.h5")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"delimiter": ",", "header": "y,instance,x"},
+        {"delimiter": ",", "header": "y instance x", "fmt": "%g"},
+        {"delimiter": ",", "header": "Y, Instance, X\nmetres, day, metres", "footer": "the end"},
+        {"delimiter": ";", "header": "Made on Monday\ny;instance;x", "comments": "#"},
+        {"header": "y instance x"},
+    ],
+)
+def test_the_header_that_numpy_writes_as_a_comment_names_the_columns(tmp_path, options):
+    rows = [[y, number, x] for number, items in enumerate(EXPECTED) for x, y in items]
+    np.savetxt(tmp_path / "a.csv", rows, **options)
+    assert [items.tolist() for items in read_instances(tmp_path / "a.csv", POINTS)[0]] == EXPECTED
+    assert list(read_instances(tmp_path / "a.csv")[1].columns) == ["y", "x"]
+
+
+def test_a_remark_above_bare_numbers_takes_no_column_away(tmp_path):
+    assert read_table(tmp_path, "# three points of mine\n4,5\n6,7\n8,9") == EXPECTED[1:]
+    with pytest.raises(UsageError, match="line 1: '# job data' may be a remark"):
+        read_table(tmp_path, "# job data\n4,5\n6,7")
+
+
+@pytest.mark.parametrize(
+    ("header", "message"), [("x,y,z", "z is not read"), ("id,north,east", "north, east for x, y")]
+)
+def test_columns_that_are_dropped_or_taken_in_order_are_reported(tmp_path, header, message):
+    (tmp_path / "a.csv").write_text(f"{header}\n1,2,3\n4,5,6")
+    said = []
+    read_instances(tmp_path / "a.csv", POINTS, said.append)
+    assert message in said[0]
+
+
+def test_all_bad_cells_and_instances_are_named_at_once(tmp_path):
+    with pytest.raises(UsageError, match=r"line 2: column 'x'.*line 4\.\n.*line 3: column 'y'"):
+        read_table(tmp_path, "x,y\n?,1\n2,\n?,3")
+    np.save(tmp_path / "a.npy", np.array([np.nan, 0, np.inf])[:, None, None] * np.ones((2, 2)))
+    with pytest.raises(UsageError, match=r"Instance 0 .*\n.*Instance 2 "):
+        read_instances(tmp_path / "a.npy")

@@ -188,3 +188,29 @@ def test_real_defenders_stand_between_attackers_and_basket(real_data):
     distances = [np.linalg.norm(play.positions - [88.75, 25], axis=-1).mean(0) for play in plays]
     assert len(plays) > 700
     assert np.mean([own[6:].mean() < own[1:6].mean() for own in distances]) > 0.95
+
+
+def test_all_broken_plays_are_named_at_once(tmp_path):
+    folder = write_plays(tmp_path / "plays", games=3, frames=10)
+    broken = sorted(folder.iterdir())[::2]
+    for file in broken:
+        file.write_text(file.read_text()[:-20])
+    for path in (folder, tmp_path / shutil.make_archive(str(tmp_path / "all"), "zip", folder)):
+        with pytest.raises(UsageError, match="3 files cannot be used") as error:
+            read_plays(path)
+        assert all(file.name in str(error.value) for file in broken)
+
+
+def test_linked_folders_are_read_and_other_files_are_named(tmp_path):
+    folder, said = write_plays(tmp_path / "plays [new]", games=1, frames=10), []
+    (folder / "linked").symlink_to(write_plays(tmp_path / "far", games=2, frames=10))
+    (folder / "game.json").write_text("{}")
+    np.save(folder / "all_lengths.npy", [6])
+    assert len(read_plays(folder, said.append)) == 4
+    assert "1 file(s) of another kind (game.json)" in said[0]
+    assert "fits no array of plays (all_lengths.npy)" in said[0]
+
+
+def test_a_header_that_puts_y_first_is_followed(tmp_path):
+    swapped = "# frame agent y x kind\n" + text(POINTS[..., ::-1])
+    np.testing.assert_array_equal(read_one(tmp_path, swapped), read_one(tmp_path, text(POINTS)))

@@ -106,3 +106,36 @@ def test_curves_go_on_from_the_step_at_which_a_run_resumes(tmp_path):
 def test_bad_arguments_are_explained(tmp_path, arguments, cause):
     with pytest.raises(UsageError, match=cause):
         new_task(tmp_path, "Sort", arguments)
+
+
+def test_bad_files_in_a_folder_do_not_stop_the_others_and_are_all_named(tmp_path, capsys):
+    for name in ("a.tsp", "c.tsp", "d.atsp"):
+        (tmp_path / name).write_text(HEADER)
+    (tmp_path / "b.tsp").write_text(HEADER + "1 4 3\n2 1 3\n3 4 0\n4 0 0")
+    results = new_task(tmp_path, "Tsp").predict(ByFirstFeature(), tmp_path)
+    assert next(results)["input"].endswith("b.tsp")
+    with pytest.raises(UsageError, match=r"a\.tsp.*\n.*c\.tsp"):
+        next(results)
+    assert "d.atsp" in capsys.readouterr().out
+
+
+def test_the_task_writes_through_no_link_and_only_what_is_new(tmp_path):
+    def start():
+        task = new_task(tmp_path, "Sort", {"size": 3}, search_episodes=0)
+        task.make_environment(1, None)
+        task.page(0)
+        return task
+
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "task").symlink_to(tmp_path / "outside")
+    with pytest.raises(UsageError, match="task is a link"):
+        start()
+    (tmp_path / "task").unlink()
+    (tmp_path / "task").mkdir()
+    for name in ("layout.json", "curves.h5"):
+        (tmp_path / "task" / name).symlink_to(tmp_path / "outside" / name)
+    start().evaluate(ByFirstFeature(), split="validation", episodes=2)
+    assert not list((tmp_path / "outside").iterdir())
+    before = (tmp_path / "task/layout.json").stat().st_ino
+    start()
+    assert (tmp_path / "task/layout.json").stat().st_ino == before

@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from lockstep.data.tsplib import Cities, plane_distance
+from lockstep.data.tsplib import Cities, plane_distance, read_problem
 from lockstep.environments.permutations.local_search import climb, neighbours
 from lockstep.environments.permutations.standard import Matching, Sort, Tsp
 from lockstep.environments.permutations.tour_search import TourSearch
@@ -83,3 +83,31 @@ def test_search_copes_with_cities_that_coincide_or_line_up(points, length):
     tour = Tsp().refine(points, np.random.default_rng(0).permutation(len(points)), 0)
     assert sorted(tour) == list(range(len(points)))
     assert Tsp().value(points, tour) == pytest.approx(length)
+
+
+@pytest.mark.parametrize("drawing", [False, True])
+def test_search_follows_distances_that_are_no_maps(tmp_path, drawing):
+    # One hidden tour costs 1 a step, and any other step costs 1,000 or more.
+    random, size = np.random.default_rng(0), 60
+    hidden, matrix = random.permutation(size), random.integers(500, 5000, (size, size))
+    matrix += matrix.T
+    matrix[hidden, np.roll(hidden, 1)] = matrix[np.roll(hidden, 1), hidden] = 1
+    lines = [f"DIMENSION: {size}", "EDGE_WEIGHT_TYPE: EXPLICIT", "EDGE_WEIGHT_FORMAT: FULL_MATRIX"]
+    lines += ["EDGE_WEIGHT_SECTION", " ".join(map(str, matrix.ravel()))]
+    if drawing:
+        lines += ["DISPLAY_DATA_SECTION", *(f"{i} {i % 8} {i // 8}" for i in range(size))]
+    (tmp_path / "jobs.tsp").write_text("\n".join(lines))
+    cities = read_problem(tmp_path / "jobs.tsp")
+    assert cities.length(TourSearch(cities).improve(np.arange(size))) == size
+
+
+def test_search_joins_cities_across_the_date_line(tmp_path):
+    def length(shift):
+        north, east = np.random.default_rng(0).integers(-30, 30, (2, 60))
+        rows = [f"{i} {north[i]} {(east[i] + shift + 180) % 360 - 180}" for i in range(60)]
+        lines = ["DIMENSION: 60", "EDGE_WEIGHT_TYPE: GEO", "NODE_COORD_SECTION", *rows]
+        (tmp_path / "isles.tsp").write_text("\n".join(lines))
+        cities = read_problem(tmp_path / "isles.tsp")
+        return cities.length(TourSearch(cities).improve(np.arange(60)))
+
+    assert length(180) == pytest.approx(length(0), rel=0.002)
