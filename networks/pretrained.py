@@ -1,7 +1,6 @@
 """Pretrained image and sentence encoders, through keras-hub."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -12,20 +11,9 @@ from tqdm import trange
 
 from .builders import dense_layers, join, keras_inputs, leaf_spaces
 from .encoders import Image
+from .hubs import loading
 
 _SENTENCES_PER_BATCH = 64
-
-
-@contextlib.contextmanager
-def _loading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # Each hub and file format raises its own kinds.
-        reason = str(error).strip().partition("\n")[0][:300]
-        raise ValueError(
-            f"Cannot load the encoder {name!r}: {reason} Give a keras-hub preset, "
-            "hf://OWNER/MODEL, or a folder that holds one."
-        ) from None
 
 
 def image_encoder(name: str, stages: Sequence[str] = ("P3", "P4", "P5")) -> keras.Model:
@@ -36,7 +24,7 @@ def image_encoder(name: str, stages: Sequence[str] = ("P3", "P4", "P5")) -> kera
             feature pyramid, such as a ResNet, DenseNet, EfficientNet or CSPNet.
         stages: The levels to return; level Pk has one cell for 2**k pixels.
     """
-    with _loading(name):
+    with loading(name):
         backbone = keras_hub.models.Backbone.from_preset(name)
         converter = keras_hub.layers.ImageConverter.from_preset(name, image_size=None)
         if converter is None:
@@ -80,7 +68,7 @@ def pretrained_trunk(
 
 def sentence_encoder(name: str) -> Callable[[Sequence[str]], np.ndarray]:
     """A function from sentences to vectors [N, width]. `name` is a keras-hub text embedder's."""
-    with _loading(name):
+    with loading(name):
         embedder = keras_hub.models.TextEmbedder.from_preset(name)
     tokenizer = embedder.preprocessor.tokenizer
     # Uncased BERT was trained without accents. keras-hub keeps them, so "café" would be unknown.

@@ -9,12 +9,14 @@ from ..agents.two_trunk import TwoTrunk
 from ..environments.registry import TASKS
 from ..environments.task import Task, TaskContext
 from .config import Config
+from .config_files import preset_settings, presets
 from .folder import RunFolder
 from .user_code import names_code
 
 PROVIDED: dict[str, str] = {
     "image_encoder": "lockstep.networks.pretrained:image_encoder",
     "sentence_encoder": "lockstep.networks.pretrained:sentence_encoder",
+    "local_model": "lockstep.networks.hubs:local_folder",
     "Guide": "lockstep.networks.guide:Guide",
 }
 """What every task finds in `TaskContext.callables`. Each is imported when it is first called."""
@@ -22,6 +24,13 @@ PROVIDED: dict[str, str] = {
 
 def _lazy(location: str) -> Callable[..., Any]:
     return lambda *args, **kwargs: pkgutil.resolve_name(location)(*args, **kwargs)
+
+
+def _chosen(config: Config) -> frozenset[str]:
+    """The settings that the user passed, and those with a value from one of our presets."""
+    values = config.values()
+    pairs = (pair for preset in presets() for pair in preset_settings(preset).items())
+    return config.given | {name for name, value in pairs if values.get(name) == value}
 
 
 def make_task(config: Config, folder: RunFolder, say: Callable[[str], None]) -> Task | None:
@@ -39,7 +48,15 @@ def make_task(config: Config, folder: RunFolder, say: Callable[[str], None]) -> 
     run = config.run
     is_new = not any(folder.checkpoints.glob("[!.]*"))
     context = TaskContext(
-        run.env, config.task, run.env_kwargs, folder.task, run.seed, say, callables, is_new
+        run.env,
+        config.task,
+        run.env_kwargs,
+        folder.task,
+        run.seed,
+        say,
+        callables,
+        is_new,
+        _chosen(config),
     )
     return pkgutil.resolve_name(TASKS[run.env].task)(context)
 

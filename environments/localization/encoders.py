@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from ...data.errors import UsageError
 from ...data.feature_file import FeatureTable, read_feature_file
+from ..task import TaskContext
 from .settings import IMAGE_ENCODER, SENTENCE_ENCODER
 
 SentenceEncoder = Callable[[Sequence[str]], np.ndarray]
@@ -25,11 +26,13 @@ class Networks(NamedTuple):
         image_encoder: `(name, stages)` -> a function from pixels to a list of feature maps.
         sentence_encoder: `(name)` -> a function from sentences to vectors.
         Guide: `(outputs, seed)` -> a layer from maps and queries to logits.
+        local_model: `(name)` -> the folder of a model that needs no download, or None.
     """
 
     image_encoder: Callable[[str, Sequence[str]], Any]
     sentence_encoder: Callable[[str], SentenceEncoder]
     Guide: Callable[[int, int], Any]
+    local_model: Callable[[str], Path | None]
 
 
 def encode_patches(pixels: tf.Tensor) -> tf.Tensor:
@@ -61,8 +64,9 @@ class Encoders:
         names: The `images` and the `sentences` encoder.
     """
 
-    def __init__(self, settings: Any, networks: Networks) -> None:
-        self._settings = settings
+    def __init__(self, context: TaskContext, networks: Networks) -> None:
+        self._settings = settings = context.settings
+        self._chosen = context.chosen
         self._networks = networks
         has_photos = settings.data is not None
         self.names = {
@@ -80,14 +84,25 @@ class Encoders:
             else {}
         )
 
+    def _source(self, setting: str, name: str) -> str:
+        """What to load. A model that only the saved config names is never downloaded."""
+        if setting in self._chosen or name in (IMAGE_ENCODER, SENTENCE_ENCODER):
+            return name
+        if folder := self._networks.local_model(name):
+            return str(folder)
+        raise UsageError(
+            f"The run's config names {setting}={name}, which is not on this machine, and Lockstep "
+            f"downloads nothing on a file's word. If you trust it, pass --{setting}={name} "
+            f"(in Python, {setting}=...), or else the folder that holds the model."
+        )
+
     @functools.cached_property
     def images(self) -> Callable[[tf.Tensor], Any]:
         """Float pixels -> one feature map, or a list of them."""
         if self.names["images"] == "patches":
             return encode_patches
-        return _load(
-            self._networks.image_encoder, self.names["images"], self._settings.backbone_stages
-        )
+        source = self._source("image_encoder", self.names["images"])
+        return _load(self._networks.image_encoder, source, self._settings.backbone_stages)
 
     @functools.cached_property
     def sentences(self) -> SentenceEncoder:
@@ -96,7 +111,8 @@ class Encoders:
             return self.own["sentences"].read
         if self.names["sentences"] == "words":
             return encode_words
-        return _load(self._networks.sentence_encoder, self.names["sentences"])
+        source = self._source("sentence_encoder", self.names["sentences"])
+        return _load(self._networks.sentence_encoder, source)
 
 
 def _load(load: Callable[..., Any], *arguments: Any) -> Any:

@@ -13,7 +13,6 @@ from ..graph_env import DynamicsEnv
 from ..task import TaskContext
 from .box_search import action_names
 from .drawing import Canvas
-from .encoders import Networks
 from .settings import ExpressionSettings, SearchSettings, TextSettings
 from .task import Localization
 
@@ -52,12 +51,11 @@ class SearchEnv(DynamicsEnv):
         own = self.settings_type.pick(settings if networks else _WITHOUT_NETWORKS | settings)
         callables = {
             name: getattr(networks, name) if networks else functools.partial(_refuse, name)
-            for name in Networks._fields
+            for name in ("image_encoder", "sentence_encoder", "Guide")
         }
         self._folder = tempfile.TemporaryDirectory(prefix="lockstep-")
-        context = TaskContext(
-            type(self).__name__, own, {}, Path(self._folder.name), 0, print, callables, True
-        )
+        name, folder = type(self).__name__, Path(self._folder.name)
+        context = TaskContext(name, own, {}, folder, 0, print, callables, True, set(settings))
         self.task = Localization(context)
         self._steps = 0
         self.render_mode = render_mode
@@ -86,6 +84,7 @@ class SearchEnv(DynamicsEnv):
         return canvas.frame(state["window"], marks, f"step {state['age']:.0f}")
 
     def close(self) -> None:
+        self.task.close()
         self._folder.cleanup()
 
 

@@ -9,7 +9,10 @@ import tensorflow as tf
 
 from ...data.errors import UsageError
 from ...data.loops import compiled
-from ...data.photos import PHOTO_SUFFIXES, list_photos, open_photo
+from ...data.outputs import check_file, writing
+from ...data.photos import COMMON_SUFFIXES, is_photo, list_photos, open_photo
+from ...data.pictures import save_picture
+from ...data.problems import Problems
 from ...data.text import plain
 from ..task import Policy
 from .box_search import Board
@@ -76,28 +79,25 @@ class Finder:
     ) -> Iterator[dict[str, Any]]:
         """A result for each photo. In a folder, one that cannot be read gets an `error`."""
         photos = list_photos(path, say)
-        if output and output.suffix.lower() in PHOTO_SUFFIXES and path.is_dir():
-            raise UsageError(f"{path} is a folder, so output={output} must be one too.")
-        if output and output.resolve() == path.resolve():
-            raise UsageError(f"output={output} is the input. Choose another place.")
+        pictures = _picture_paths(path, photos, output) if output else {}
         inputs = self._sentence(query, say)
         find = self.signature()
         for photo in photos:
             try:
                 image = open_photo(photo)
+                if self._own and self._settings.view == "features":
+                    inputs["features"] = self._own.read([str(photo.absolute())])[0]
             except UsageError as error:
                 if not path.is_dir():
                     raise
                 say(f"Skipped: {error}")
                 yield {"input": str(photo), "boxes": [], "error": str(error)}
                 continue
-            if self._own and self._settings.view == "features":
-                inputs["features"] = self._own.read([str(photo.absolute())])[0]
             given = inputs | {"image": np.asarray(image)}
             found = find(**{name: tf.constant(value) for name, value in given.items()})
             boxes = found["boxes"].numpy().astype(float)
             if output:
-                _save(draw_boxes(image, boxes / (image.size * 2)), photo, output)
+                save_picture(draw_boxes(image, boxes / (image.size * 2)), pictures[photo])
             yield {
                 "input": str(photo),
                 "boxes": boxes.round(1).tolist(),
@@ -105,11 +105,22 @@ class Finder:
             }
 
 
-def _save(image: Any, photo: Path, output: Path) -> None:
-    is_file = output.suffix.lower() in PHOTO_SUFFIXES
-    path = output if is_file else output / f"{photo.name}.boxes.png"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        image.save(path)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+def _picture_paths(path: Path, photos: list[Path], output: Path) -> dict[Path, Path]:
+    """Where each photo's copy goes. It keeps the photo's suffix, so that no two share a name."""
+    if output.resolve() == path.resolve():
+        raise UsageError(f"output={output} is the input. Choose another place.")
+    if output.is_dir() or not is_photo(output):
+        if output.is_file():
+            raise UsageError(f"output={output} is a file. Name a folder.")
+        pictures = {photo: output / f"{photo.name}.boxes.png" for photo in photos}
+    elif path.is_dir():
+        raise UsageError(f"{path} is a folder, so output={output} must be one too.")
+    elif output.suffix.lower() not in COMMON_SUFFIXES:
+        raise UsageError(f"output={output} must be a folder, or end in .png or .jpg.")
+    else:
+        pictures = {path: output}
+    with Problems("outputs") as problems:
+        for picture in pictures.values():
+            with problems.noting(picture.name), writing(picture):
+                check_file(picture)
+    return pictures

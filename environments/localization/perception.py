@@ -4,7 +4,6 @@ import functools
 import hashlib
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,11 @@ from ...data.arrays import reading
 from ...data.errors import UsageError
 from ...data.feature_cache import FeatureCache
 from ...data.loops import compiled
-from ...data.paths import user_path
+from ...data.outputs import new_file
 from ...data.text import plain
+from ..task import TaskContext
 from . import guidance
+from .caches import Caches
 from .encoders import Encoders, Networks
 from .geometry import summed_areas
 from .projection import principal_components, project
@@ -24,6 +25,7 @@ from .views import View
 
 _FIT_PICTURES, _FIT_CELLS, _FIT_SENTENCES, _BATCH = 96, 200, 10_000, 8
 _MOST_TEMPLATES = 100
+_FILE = "perception.npz"
 
 
 class Perception:
@@ -35,20 +37,19 @@ class Perception:
             training sentences.
     """
 
-    def __init__(
-        self, settings: Any, networks: Networks, path: Path, seed: int, *, is_new: bool
-    ) -> None:
-        self.settings = settings
-        self.encoders = Encoders(settings, networks)
-        self._make_guide = lambda outputs: networks.Guide(outputs, seed)
-        self.path = path
+    def __init__(self, context: TaskContext, networks: Networks) -> None:
+        self._context = context
+        self.settings = settings = context.settings
+        self.encoders, self.caches = Encoders(context, networks), Caches(context)
+        self._make_guide = lambda outputs: networks.Guide(outputs, context.seed)
         self._width = settings.query_size if settings.has_query else 1
         self._checked: set[str] = set()
         self._vectors: dict[str, np.ndarray] = {}
         self.fitted: dict[str, np.ndarray] = {}
         # What an abandoned start left may be of other data or settings.
-        self.is_saved = not is_new
+        self.is_saved = not context.is_new
         if self.is_saved:
+            path = context.folder / _FILE
             try:
                 with reading(path), np.load(path) as file:
                     self.fitted = dict(file)
@@ -61,10 +62,8 @@ class Perception:
         """Writes what was fitted, and these networks' weights, whole or not at all."""
         for name, network in networks.items():
             self.fitted |= {f"{name}/{i}": part for i, part in enumerate(network.get_weights())}
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        partial = self.path.with_suffix(f".{os.getpid()}.npz")
-        np.savez(partial, allow_pickle=False, **self.fitted)
-        partial.replace(self.path)
+        with new_file(self._context.writable(_FILE), reserved=True) as partial:
+            np.savez(partial, allow_pickle=False, **self.fitted)
         self.is_saved = True
 
     def _check(self, group: str, answer: Callable[[], np.ndarray]) -> None:
@@ -143,9 +142,7 @@ class Perception:
             self.fitted[f"stage/{index}"] = projection
         self.fitted["map_shape"] = np.array([*max(shapes), self.settings.feature_channels])
 
-    def cache(
-        self, views: Sequence[View], say: Callable[[str], None]
-    ) -> tuple[FeatureCache, np.ndarray]:
+    def cache(self, views: Sequence[View]) -> tuple[FeatureCache, np.ndarray]:
         """The cache, with these views' features in it, and their rows."""
         digest = hashlib.sha256(str(self.settings.image_size).encode())
         for name in sorted(self.fitted):
@@ -154,10 +151,9 @@ class Perception:
         keys = [view.key for view in views]
         if own := self.encoders.own.get("images"):
             digest.update(own.version.encode())
-            keys = [hashlib.sha256(view.photo.name.encode()).hexdigest() for view in views]
-        folder = user_path(self.settings.feature_cache or self.path.parent)
-        path = folder / f"features-{digest.hexdigest()[:16]}.h5"
-        cache = FeatureCache(path, self.fitted["map_shape"].tolist(), say)
+            keys = [hashlib.sha256(os.fsencode(view.photo.name)).hexdigest() for view in views]
+        name = f"features-{digest.hexdigest()[:16]}.h5"
+        cache = self.caches.open(name, self.fitted["map_shape"].tolist())
 
         def compute(indices: list[int]) -> np.ndarray:
             return self._reduce(self._run_stages([views[index] for index in indices])).numpy()

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from ...data.errors import UsageError
 from . import guidance
 from .geometry import overlap
 from .perception import Perception
@@ -43,7 +44,10 @@ def fit_regression(
     if not perception.has_saved("regression"):
         say("Training the baseline, direct box regression.")
         training().teach(network, regression_loss, seed, say)
-        perception.save(regression=network)
+        try:
+            perception.save(regression=network)
+        except UsageError as error:
+            say(f"{error} The baseline is not kept.")
 
     def answer(searches: Searches, indices: np.ndarray) -> np.ndarray:
         boxes = []

@@ -30,7 +30,6 @@ class Searches:
         self,
         views: Sequence[View],
         perception: Perception,
-        say: Callable[[str], None],
         *,
         is_training: bool = False,
     ) -> None:
@@ -55,7 +54,7 @@ class Searches:
         distinct, self._sentence_of = np.unique(np.array(sentences, object), return_inverse=True)
         self._queries = perception.queries(distinct.tolist())
         if settings.view == "features":
-            self._cache, self._rows = perception.cache(views, say)
+            self._cache, self._rows = perception.cache(views)
 
     def __len__(self) -> int:
         return len(self.items)

@@ -49,10 +49,7 @@ class Localization(Task):
         self._context = context
         self._settings = context.settings
         networks = Networks(*(context.callables.get(name) for name in Networks._fields))  # type: ignore
-        path = context.folder / "perception.npz"
-        self.perception = Perception(
-            context.settings, networks, path, context.seed, is_new=context.is_new
-        )
+        self.perception = Perception(context, networks)
         self._source = PhotoSource(context.settings, context.seed, context.say)
         self._splits: dict[str | None, Searches] = {}
         self._play = compiled(lambda policy, board: play(policy, self._settings, board), xla=False)
@@ -75,7 +72,7 @@ class Localization(Task):
         is_augmented = settings.data and "images" not in perception.encoders.own
         most = settings.augment_to if is_augmented else 0
         views = augment(photos, most, most >= 2 * len(photos) and self._mirrors(photos))
-        searches = Searches(views, perception, context.say, is_training=True)
+        searches = Searches(views, perception, is_training=True)
         if not perception.is_saved:
             guides = {"guide": perception.guide} if settings.is_guided else {}
             for guide in guides.values():
@@ -109,7 +106,7 @@ class Localization(Task):
             if not self.perception.is_saved:
                 _ = self.training
             views = [View(photo) for photo in self._source.photos(split)]
-            self._splits[split] = Searches(views, self.perception, self._context.say)
+            self._splits[split] = Searches(views, self.perception)
         searches = self._splits[split]
         patterns = [plain(query) for query in getattr(self._settings, "queries", ())] or ["*"]
         indices = [
@@ -190,3 +187,6 @@ class Localization(Task):
 
     def signatures(self, policy: Policy) -> dict[str, Any]:
         return {"predict": Finder(self.perception, policy).signature()}
+
+    def close(self) -> None:
+        self.perception.caches.close()

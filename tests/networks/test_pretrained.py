@@ -1,10 +1,14 @@
+import huggingface_hub
 import keras_hub
 import numpy as np
 import pytest
 from gymnasium import spaces
+from label_samples import write
 
-from lockstep.networks import pretrained
+from lockstep.networks import hubs, pretrained
 from lockstep.networks.encoders import ObservationEncoder
+
+MINI_LM = "hf://sentence-transformers/all-MiniLM-L6-v2"
 
 
 def test_a_backbone_from_a_folder_is_fed_as_its_preset_says(tmp_path):
@@ -29,16 +33,46 @@ def test_a_backbone_from_a_folder_is_fed_as_its_preset_says(tmp_path):
 
 
 def test_a_folder_without_a_model_is_named(tmp_path):
-    with pytest.raises(ValueError, match=tmp_path.name):
+    with pytest.raises(ValueError, match=tmp_path.name) as error:
         pretrained.sentence_encoder(str(tmp_path))
+    assert not isinstance(error.value, hubs.Unreachable)
 
 
 def test_real_sentence_vectors_follow_meaning_and_not_padding():
     try:
-        encode = pretrained.sentence_encoder("hf://sentence-transformers/all-MiniLM-L6-v2")
-    except ValueError as error:
+        encode = pretrained.sentence_encoder(MINI_LM)
+    except hubs.Unreachable as error:
         pytest.skip(str(error))
     dog, puppy, other = encode(["a dog", "the puppy", "the quarterly tax form on the left desk"])
     assert dog @ puppy > dog @ other + 0.3
     np.testing.assert_allclose(encode(["a dog"])[0], dog, atol=1e-4)
     np.testing.assert_allclose(*encode(["Café", "cafe"]), atol=1e-4)
+    cached = pretrained.sentence_encoder(str(hubs.local_folder(MINI_LM)))
+    np.testing.assert_allclose(cached(["a dog"])[0], dog, atol=1e-4)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setenv("KAGGLEHUB_CACHE", str(tmp_path))
+    return tmp_path
+
+
+def test_offline_a_model_gets_that_cause_and_a_remedy(empty_cache):
+    with pytest.raises(hubs.Unreachable, match=r"offline.*HF_HUB_OFFLINE is set.*give its folder"):
+        pretrained.sentence_encoder(MINI_LM)
+
+
+def test_a_model_is_local_only_once_it_is_in_a_hubs_cache(empty_cache):
+    handle = keras_hub.models.Backbone.presets["resnet_18_imagenet"]["kaggle_handle"]
+    folders = {
+        "hf://someone/model": empty_cache / "models--someone--model/snapshots/abc",
+        "resnet_18_imagenet": empty_cache / "models" / handle.removeprefix("kaggle://"),
+        str(empty_cache / "mine"): empty_cache / "mine",
+    }
+    assert not any(map(hubs.local_folder, [*folders, "gs://bucket/model", "hf://"]))
+    for folder in folders.values():
+        write(folder / "config.json", "{}")
+    write(empty_cache / "models--someone--model/refs/main", "abc")
+    assert {name: hubs.local_folder(name) for name in folders} == folders
