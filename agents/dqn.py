@@ -89,7 +89,7 @@ class Dqn(OffPolicyAgent[DqnSettings]):
         result = self.optimizer.minimize(loss, self.learning_rate())
         return result["q"] - target, {
             "loss": result["loss"],
-            "average_q": sample.mean(result["q"]),
+            "average_q": tf.reduce_mean(result["q"]),
         }
 
     def learn(self, unroll: Transition) -> Metrics:

@@ -68,18 +68,9 @@ def n_step_target(
     return tf.reduce_sum(rewards * powers[:-1], 1) + tf.gather(powers, steps) * future
 
 
-def standardize(
-    values: tf.Tensor, weight: tf.Tensor | None = None, all_mean: AllMean = alone
-) -> tf.Tensor:
-    """Zero mean and unit deviation where `weight` is 1, over all replicas. Equal values give 0."""
-    weight = tf.ones_like(values) if weight is None else weight
-
-    def mean(terms: tf.Tensor) -> tf.Tensor:
-        sums = all_mean(tf.stack([tf.reduce_sum(terms * weight), tf.reduce_sum(weight)]))
-        return tf.math.divide_no_nan(sums[0], sums[1])
-
-    centre = mean(values)
+def standardize(values: tf.Tensor, all_mean: AllMean = alone) -> tf.Tensor:
+    """Zero mean and unit deviation, over all replicas. Equal values give 0."""
+    centre = all_mean(tf.reduce_mean(values))
+    deviation = tf.sqrt(all_mean(tf.reduce_mean(tf.square(values - centre))))
     # The floor follows the mean, whose rounding error is all that is left of equal values.
-    return (values - centre) / (
-        tf.sqrt(mean(tf.square(values - centre))) + 1e-4 * tf.abs(centre) + 1e-8
-    )
+    return (values - centre) / (deviation + 1e-4 * tf.abs(centre) + 1e-8)

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from ..data.transition import Transition
 from ..networks.naming import Variables, named_variables
-from ..networks.normalizers import LARGEST, AllMean, Normalizer, bulk_reach
+from ..networks.normalizers import LARGEST, AllMean, Normalizer, bulk
 from .returns import running_sums
 from .settings import AgentSettings
 
@@ -17,10 +17,11 @@ def _without_outliers(reward: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
 
     A rare large reward is part of the task, so if it keeps coming the scale grows to suit it.
     """
-    size = tf.abs(reward)
-    bulk = bulk_reach(tf.reshape(size, [-1]), scale)
-    limit = _MOST_COUNTED * tf.where(scale > 0, scale, bulk)
-    is_glitch = size > tf.minimum(_GLITCH * bulk, LARGEST)
+    middle, width = bulk(tf.reshape(reward, [-1]), 0.0)
+    usual = tf.maximum(scale, tf.abs(middle) + width)
+    usual = tf.where(usual > 0, usual, LARGEST)
+    limit = _MOST_COUNTED * tf.where(scale > 0, scale, usual)
+    is_glitch = tf.abs(reward) >= tf.minimum(_GLITCH * usual, LARGEST)
     return tf.where(is_glitch, 0.0, tf.clip_by_value(reward, -limit, limit))
 
 

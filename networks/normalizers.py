@@ -14,7 +14,9 @@ AllMean = Callable[[tf.Tensor], tf.Tensor]
 LARGEST = 1e15
 """A larger value is no measurement: sensors give float32's largest for "nothing"."""
 
-_RARE_SHARE, _RARE_ROWS, _ENOUGH_ROWS = 0.02, 2.0, 100
+_GROUPS, _GROUP_ROWS = 4, 8
+_ENOUGH_ROWS = 100
+_FAR, _MOST_COUNTED = 12, 100
 
 
 def alone(value: tf.Tensor) -> tf.Tensor:
@@ -22,24 +24,23 @@ def alone(value: tf.Tensor) -> tf.Tensor:
     return value
 
 
-def bulk_reach(distance: tf.Tensor, least: tf.Tensor) -> tf.Tensor:
-    """How far from a centre all but a rare few rows lie, to within a factor of 3.
+def bulk(rows: tf.Tensor, otherwise: tf.Tensor | float) -> tuple[tf.Tensor, tf.Tensor]:
+    """The middle and width [...] of the values that are common in `rows` [N, ...].
 
-    Args:
-        distance: [N, ...], each row's from the centre. Values beyond `LARGEST` do not count.
-        least: [...], where the search starts.
+    That is the range which each of a few small groups of rows spans, so a rare value is outside it.
+    This compiles much faster than a sort. Where all are beyond `LARGEST`, the middle is `otherwise`.
     """
-    distance = tf.where(distance < LARGEST, distance, 0.0)
-    # Where nearly all rows are at the centre, as with sparse rewards, the others are the bulk.
-    away = tf.reduce_sum(tf.sign(distance), 0)
-    few = tf.minimum(max(_RARE_ROWS, _RARE_SHARE * distance.shape[0]), away / 4)
-
-    def widen(reach: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        is_short = tf.reduce_sum(tf.cast(distance > reach, tf.float32), 0) > few
-        return tf.where(is_short, 3 * reach, reach), tf.reduce_any(is_short)
-
-    start = (tf.maximum(least, 1e-12), tf.constant(True))
-    return tf.while_loop(lambda _, is_short: is_short, widen, start)[0]
+    groups = min(_GROUPS, max(1, rows.shape[0] // _GROUP_ROWS))
+    size = min(_GROUP_ROWS, rows.shape[0])
+    places = np.linspace(0, rows.shape[0] - 1, size * groups).astype(np.int32)
+    sample = tf.gather(rows, places.reshape(size, groups, 1))
+    # With both signs, the same maximum finds both ends.
+    sample *= np.reshape(np.float32([-1, 1]), [2] + [1] * (len(rows.shape) - 1))
+    tops = tf.reduce_max(tf.where(tf.abs(sample) < LARGEST, sample, -LARGEST), 0)
+    minus_low, high = tf.unstack(tf.reduce_min(tf.where(tops > -LARGEST, tops, LARGEST), 0))
+    found = high < LARGEST
+    width = tf.where(found, tf.abs(high + minus_low), 0.0)
+    return tf.where(found, (high - minus_low) / 2, otherwise), width
 
 
 class Normalizer:
@@ -69,42 +70,37 @@ class Normalizer:
     def update(self, rows: tf.Tensor) -> None:
         """Takes in a batch [N, *shape].
 
-        Rare values that lie far beyond the others and beyond 12 deviations are left out. Common
-        ones count as 100 deviations at most, so a burst does little, yet a lasting change is
-        followed within a few batches.
+        A rare value that lies far beyond both the batch's others and the earlier ones counts as a
+        usual one. Common ones count as 100 deviations at most, so a burst does little, yet a
+        lasting change is followed within a few batches.
         """
-        offset = rows - self.mean.value
+        mean = self.mean.value
+        middle, width = bulk(rows, mean)
         deviation = tf.where(self.count.value < _ENOUGH_ROWS, 0.0, tf.sqrt(self.variance.value))
-        reach = 4 * self._tolerance * bulk_reach(tf.abs(offset), 3 * deviation)
-        limit = tf.where(deviation > 0, 100 * self._tolerance * deviation, LARGEST)
-        kept = tf.cast(tf.abs(offset) <= tf.minimum(reach, LARGEST), tf.float32)
-        self._add(tf.clip_by_value(offset, -limit, limit), kept)
+        reach = _FAR * self._tolerance * (width + deviation)
+        # Where all else is constant, as in a sparse feature, the rare values are the signal.
+        reach = tf.where(reach > 0, reach + tf.abs(middle - mean) * tf.sign(deviation), LARGEST)
+        rows = tf.where(tf.abs(rows - middle) < reach, rows, middle)
+        limit = tf.where(deviation > 0, _MOST_COUNTED * self._tolerance * deviation, LARGEST)
+        rows, middle = (tf.clip_by_value(one, mean - limit, mean + limit) for one in (rows, middle))
+        self._add(rows, middle)
 
     def include(self, rows: tf.Tensor) -> None:
         """Takes in a batch [N, *shape] that has no outliers."""
-        self._add(rows - self.mean.value, None)
+        self._add(rows, rows[0])
 
-    def _add(self, offset: tf.Tensor, kept: tf.Tensor | None) -> None:
-        """`offset` is from the present mean. `kept` is 0 for the values to leave out."""
-        kept_share = 1.0 if kept is None else self._all_mean(tf.reduce_mean(kept, 0))
-
-        def average(values: tf.Tensor) -> tf.Tensor:
-            mean = self._all_mean(tf.reduce_mean(values if kept is None else kept * values, 0))
-            return tf.math.divide_no_nan(mean, kept_share)
-
-        shift = average(offset)
-        spread = average(tf.square(offset - shift))
-        if kept is not None:
-            # A sum's rounding error would else pass for the variance of a constant.
-            error = average(offset - shift)
-            shift += error
-            spread = tf.where(0.99 * spread > error * error, spread - error * error, 0.0)
-        count = float(offset.shape[0])
-        share = count / (self.count.value + count)
+    def _add(self, rows: tf.Tensor, pivot: tf.Tensor) -> None:
+        """Sums about a `pivot` among the rows need one pass, and are exact for a constant."""
+        offset = rows - pivot
+        centre, square = tf.unstack(tf.reduce_mean(tf.stack([offset, offset * offset]), 1))
+        moved = pivot - self.mean.value + centre
+        shift = self._all_mean(moved)
+        spread = self._all_mean(tf.nn.relu(square - centre * centre) + tf.square(moved - shift))
+        share = rows.shape[0] / (self.count.value + rows.shape[0])
         variance = (1 - share) * (self.variance.value + share * shift * shift) + share * spread
         self.variance.assign(variance)
         self.mean.assign(self.mean.value + share * shift)
-        self.count.assign_add(count)
+        self.count.assign_add(float(rows.shape[0]))
 
     def standardize(self, rows: tf.Tensor) -> tf.Tensor:
         """Centres and scales."""

@@ -38,6 +38,7 @@ _PLAIN_MODULES = (
     "keras.constraints",
     "keras.src.ops.numpy",
     "keras.src.ops.nn",
+    "keras.src.ops.core",
     "keras.src.ops.math",
     "keras.src.ops.linalg",
     "keras.src.models.functional",
@@ -55,11 +56,11 @@ _OTHER_FLOATS = ("float16", "bfloat16", "float64")
 _UNSAFE = ("Lambda", "Lookup", "TextVectorization", "TFSMLayer", "Torch", "Flax", "Jax")
 
 
-def _copy_layer(layer: keras.Layer) -> keras.Layer:
+def _copy_layer(layer: keras.Operation) -> keras.Operation:
     """A new layer with float32 weights, whichever `floatx` the model was made under."""
     if isinstance(layer, keras.layers.Lambda):
         return layer  # Keras will not rebuild one from its config. It has no weights to keep apart.
-    changes = {"dtype": None} if layer.variable_dtype in _OTHER_FLOATS else {}
+    changes = {"dtype": None} if getattr(layer, "variable_dtype", None) in _OTHER_FLOATS else {}
     return type(layer).from_config(layer.get_config() | changes)
 
 
