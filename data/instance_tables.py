@@ -120,6 +120,12 @@ def _column(path: Path, rows: _Rows, index: int, name: str) -> list[float | None
     return values
 
 
+def _column_name(cell: str, wanted: Sequence[str]) -> str:
+    """A spreadsheet that has saved NumPy's header again leaves its `#` in a cell."""
+    bare = cell.lower().lstrip("# ")
+    return bare if bare in (*wanted, *_GROUPS) else cell.lower()
+
+
 def _feature_names(
     path: Path, header: list[str], wanted: Sequence[str], say: Callable[[str], None]
 ) -> list[str]:
@@ -193,7 +199,7 @@ def read_table(
                 )
     has_header = _is_header(first)
     if has_header:
-        header, rows = [cell.lower() for cell in first], rows[1:]
+        header, rows = [_column_name(cell, wanted) for cell in first], rows[1:]
         counts = collections.Counter(filter(None, header))
         repeated = [name for name, count in counts.items() if count > 1]
         if repeated:

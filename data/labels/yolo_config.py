@@ -64,8 +64,8 @@ def _locate(name: str, roots: Sequence[Path]) -> Path | None:
     """The path below one of the roots. One from another machine is known by how it ends."""
     parts = PurePosixPath(name.replace("\\", "/")).parts
     for start in range(max(len(parts), 1)):
-        if start and split_in(parts[:start]) and not split_in(parts[start:]):
-            break
+        if start and split_name(parts[start - 1]) in SPLITS and not split_in(parts[start:]):
+            break  # What is left of val/images is not that split.
         for root in roots:
             path = os.path.normpath(root.joinpath(*parts[start:]))
             if os.path.exists(path):  # noqa: PTH110 (it never raises)

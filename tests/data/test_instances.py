@@ -23,6 +23,7 @@ def read_table(tmp_path, text, layout=POINTS, encoding="utf-8"):
         (TABLE.upper().replace("\n", "\r\n\r\n") + ",,\r\n", "utf-8-sig"),
         ("# made today; by me\n\n" + TABLE.replace("\nb", "\n#2"), "utf-8"),
         (TABLE.replace(",", "\t"), "utf-16"),
+        (TABLE.replace("instance", '"# instance"'), "utf-8"),
         ("Weekly report,,\n,,\n" + TABLE, "utf-8"),
         (TABLE.replace("a,0", "\xe9,0").replace("a,2", "e\u0301,2"), "utf-8"),
         ("sep=;\n" + TABLE.replace(",", ";").replace(".", ","), "cp1252"),

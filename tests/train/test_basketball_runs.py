@@ -1,7 +1,7 @@
 import imageio.v3 as imageio
 import numpy as np
 import pytest
-from play_samples import write_plays
+from play_samples import positions, write_plays
 
 from lockstep.data.errors import UsageError
 from lockstep.environments.basketball.task import GameTask
@@ -30,11 +30,27 @@ def defense(data, tmp_path_factory):
     )  # fmt: skip
 
 
-def test_a_defence_learned_from_plays_beats_the_rule_on_other_games(defense):
+def test_a_defence_cloned_from_plays_beats_the_rule_on_other_games(defense):
     scores = defense.evaluate()
     assert scores["episodes"] == 12
     assert scores["position_error"] < 0.5 * scores["rule_position_error"]
     assert scores["speed_mean"] == pytest.approx(scores["real_speed_mean"], rel=0.3)
+
+
+def test_gail_alone_learns_how_the_real_defenders_move(tmp_path):
+    # They speed up towards the baseline. Keeping the first velocity, as an untrained policy does,
+    # has 0.86 of the error of standing still.
+    plays = np.array([positions(seed, 10) for seed in range(60)])
+    plays[:, :, 6:] = plays[:, :1, 6:] + 0.1 * np.arange(10)[:, None, None] ** 2 * [1, 0]
+    np.save(tmp_path / "plays.npy", plays)
+    scores = fit(
+        agent="gail", env=DEFENSE, data=tmp_path / "plays.npy", logdir=tmp_path / "run",
+        cloning_updates=0, stages=[], steps=20_000, learning_rate=1e-3, initial_std=0.3,
+        num_epochs=2, num_minibatches=2, critic_sizes=(32,), critic_window=1, critic_updates=15,
+        critic_pretraining=4000, critic_learning_rate=3e-3,
+        **SMALL | {"hidden_sizes": (16,), "num_envs": 32},
+    ).evaluate()  # fmt: skip
+    assert scores["position_error"] < 0.6 * scores["still_position_error"]
 
 
 def test_the_video_moves_and_the_chart_is_drawn(defense, tmp_path):

@@ -10,6 +10,8 @@ from play_samples import positions, text, write_plays
 from lockstep.data.errors import UsageError
 from lockstep.data.plays import dataset
 from lockstep.data.plays.dataset import read_plays, split_by_game
+from lockstep.environments.basketball.settings import DefenseSettings
+from lockstep.environments.basketball.splits import Splits
 
 NAME = "AAA_BBB_0021500001_1_20.5_10.5.txt"
 POINTS = positions(0, 31, 0.12)
@@ -214,3 +216,10 @@ def test_linked_folders_are_read_and_other_files_are_named(tmp_path):
 def test_a_header_that_puts_y_first_is_followed(tmp_path):
     swapped = "# frame agent y x kind\n" + text(POINTS[..., ::-1])
     np.testing.assert_array_equal(read_one(tmp_path, swapped), read_one(tmp_path, text(POINTS)))
+
+
+def test_a_copy_of_the_training_plays_is_no_test_split(tmp_path):
+    for name in ("plays.npy", "copy.npy"):
+        np.save(tmp_path / name, [positions(seed, 6) for seed in range(10)])
+    settings = DefenseSettings(data=tmp_path / "plays.npy", eval_data=tmp_path / "copy.npy")
+    assert len(Splits(settings).reel("test").plays) == 1
