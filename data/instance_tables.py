@@ -42,9 +42,11 @@ def _commented_header(path: Path, comments: list[str], width: int, wanted: Seque
         text = comment.lstrip("# ") if comment.startswith("#") else ""
         mark = next((mark for mark in "\t;|," if mark in text), None)
         cells = [cell.strip('" ') for cell in text.split(mark)]
-        if len(cells) != width or not _is_header(cells):
-            continue
         names = {cell.lower() for cell in cells}
+        # One that plainly lists the features is a header even at the wrong width, and is refused.
+        is_plain = bool(mark and wanted) and names >= set(wanted)
+        if not (is_plain or (len(cells) == width and _is_header(cells))):
+            continue
         is_known = bool(names & {*wanted, *_GROUPS})
         if not (mark or is_known) and (labels := names & set(LABELS)):
             raise UsageError(

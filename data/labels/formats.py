@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from ..errors import UsageError
-from ..problems import Problems, abridge
+from ..problems import MOST_NAMED, Problems, abridge
 from . import coco, rows
 from .folders import MAX_DEPTH, walk
 from .image_list import listed_photos, read_image_list
@@ -14,7 +14,7 @@ from .pickles import read_pickle
 from .records import Record, read_lines, split_in, split_name
 from .split_lists import SPLITS, Listing, assign_splits
 from .voc import read_voc
-from .yolo_config import YAML, YoloConfig, is_config, read_config
+from .yolo_config import YAML, YoloConfig, is_config, nearest_config, read_config
 
 FORMATS = "RefCOCO, an image list with a box array, COCO, COCO-Text, Pascal VOC, ICDAR or YOLO"
 _LABEL_SUFFIXES = (".json", ".xml", ".txt", ".csv", ".npy", ".p", ".pkl", ".pickle")
@@ -29,19 +29,6 @@ def _split_lists(files: Iterable[Path]) -> dict[Path, str]:
     """The text files that are named after a split, with that split."""
     splits = {file: split_name(file.stem) for file in _ending(files, ".txt")}
     return {file: split for file, split in splits.items() if split in SPLITS}
-
-
-def _nearest(configs: Sequence[YoloConfig], folder: Path) -> YoloConfig | None:
-    """The one for a folder of labels: a YAML file before others, and then the closest."""
-
-    def rank(config: YoloConfig) -> tuple:
-        shared = Path(os.path.commonpath([folder, config.path.parent]))
-        is_above = shared == config.path.parent
-        is_usual = config.path.stem.lower() in ("data", "dataset")
-        describes_splits = bool(config.listings) and is_above
-        return config.is_yaml and is_above, describes_splits, len(shared.parts), is_usual
-
-    return max(configs, key=rank, default=None)
 
 
 class Labels:
@@ -226,7 +213,8 @@ class Labels:
 
     def _rows(self) -> tuple[str, list[Record]]:
         configs, errors = self._configs()
-        given = _nearest([c for c in configs if c.path.parent == self._root], self._root)
+        at_root = [config for config in configs if config.path.parent == self._root]
+        given = nearest_config(at_root, self._root)
         if given and (self._is_config or self._path.is_dir()):
             self._follow(given)
         texts = [file for file in _ending(self.files, ".txt") if not is_config(file)]
@@ -243,6 +231,8 @@ class Labels:
         if kind == "YOLO" or (given and given.is_yaml) or rows.lack_words(files):
             if errors and not any(config.is_yaml for config in configs):
                 raise errors[0]
+            for error in errors[:MOST_NAMED]:
+                self._say(f"Skipped: {error}")
             kind, records = "YOLO", self._yolo(files, configs)
         else:
             kind, records = "ICDAR", self._read_each(files, rows.read_icdar)
@@ -265,8 +255,8 @@ class Labels:
     def _yolo(self, files: Sequence[Path], configs: Sequence[YoloConfig]) -> list[Record]:
         folders = dict.fromkeys(file.parent for file in files)
         naming = [config for config in configs if config.classes]
-        classes = {folder: _nearest(naming, folder) for folder in folders}
-        layouts = {folder: _nearest(configs, folder) for folder in folders}
+        classes = {folder: nearest_config(naming, folder) for folder in folders}
+        layouts = {folder: nearest_config(configs, folder) for folder in folders}
         chosen = {config.path: config for config in layouts.values() if config}
         if not naming:
             self._say(f"No YAML file near {self._root} names the classes, so they go by number.")

@@ -153,3 +153,16 @@ def read_config(path: Path, given: Path) -> YoloConfig | None:
         if path.suffix.lower() == ".data":
             return _read_darknet(path, given)
         return YoloConfig(path, classes) if (classes := _numbered(path)) else None
+
+
+def nearest_config(configs: Sequence[YoloConfig], folder: Path) -> YoloConfig | None:
+    """The one for a folder of labels: a YAML file before others, and then the closest."""
+
+    def rank(config: YoloConfig) -> tuple:
+        shared = Path(os.path.commonpath([folder, config.path.parent]))
+        is_above = shared == config.path.parent
+        is_usual = config.path.stem.lower() in ("data", "dataset")
+        describes_splits = bool(config.listings) and is_above
+        return config.is_yaml and is_above, describes_splits, len(shared.parts), is_usual
+
+    return max(configs, key=rank, default=None)

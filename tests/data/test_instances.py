@@ -60,6 +60,7 @@ def test_sets_keep_their_sides_in_every_instance(tmp_path):
         (TABLE.replace("x,y", "y,z"), "needs x, y"),
         ("x;y\n1,234;2\n3;4", "decimals or thousands"),
         ("set,x,y\na,1,2\na,3,4\nb,5,6", r"sets of \[2, 1\] items"),
+        ("# y,x,z\n1,2\n4,5", "line 1 has 3 cells"),
         ("1,2,3\n4,5,6", r"takes \[items, 2\]"),
         ("0,1\n0.5,2\n3,4", "line 1 may be an item or numbered columns"),
         ("x,y\n1,2\n#N/A,3\n4,5", "line 3: column 'x'"),
