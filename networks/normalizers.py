@@ -14,7 +14,7 @@ AllMean = Callable[[tf.Tensor], tf.Tensor]
 LARGEST = 1e15
 """A larger value is no measurement: sensors give float32's largest for "nothing"."""
 
-_GROUPS, _GROUP_ROWS = 4, 8
+_GROUPS, _LEAST_ROWS, _MOST_ROWS = 4, 4, 8
 _ENOUGH_ROWS = 100
 _FAR, _MOST_COUNTED = 12, 100
 
@@ -28,14 +28,14 @@ def bulk(rows: tf.Tensor, otherwise: tf.Tensor | float) -> tuple[tf.Tensor, tf.T
     """The middle and width [...] of the values that are common in `rows` [N, ...].
 
     That is the range which each of a few small groups of rows spans, so a rare value is outside it.
-    This compiles much faster than a sort. Where all are beyond `LARGEST`, the middle is `otherwise`.
+    This compiles much faster than a sort. If all are beyond `LARGEST`, the middle is `otherwise`.
     """
-    groups = min(_GROUPS, max(1, rows.shape[0] // _GROUP_ROWS))
-    size = min(_GROUP_ROWS, rows.shape[0])
+    groups = min(_GROUPS, max(1, rows.shape[0] // _LEAST_ROWS))
+    size = min(_MOST_ROWS, rows.shape[0] // groups)
     places = np.linspace(0, rows.shape[0] - 1, size * groups).astype(np.int32)
     sample = tf.gather(rows, places.reshape(size, groups, 1))
     # With both signs, the same maximum finds both ends.
-    sample *= np.reshape(np.float32([-1, 1]), [2] + [1] * (len(rows.shape) - 1))
+    sample *= np.reshape(np.array([-1, 1], np.float32), [2] + [1] * (len(rows.shape) - 1))
     tops = tf.reduce_max(tf.where(tf.abs(sample) < LARGEST, sample, -LARGEST), 0)
     minus_low, high = tf.unstack(tf.reduce_min(tf.where(tops > -LARGEST, tops, LARGEST), 0))
     found = high < LARGEST
@@ -74,14 +74,15 @@ class Normalizer:
         usual one. Common ones count as 100 deviations at most, so a burst does little, yet a
         lasting change is followed within a few batches.
         """
-        mean = self.mean.value
+        count, mean = self.count.value, self.mean.value
         middle, width = bulk(rows, mean)
-        deviation = tf.where(self.count.value < _ENOUGH_ROWS, 0.0, tf.sqrt(self.variance.value))
+        deviation = tf.where(count > 0, tf.sqrt(self.variance.value), 0.0)
         reach = _FAR * self._tolerance * (width + deviation)
         # Where all else is constant, as in a sparse feature, the rare values are the signal.
         reach = tf.where(reach > 0, reach + tf.abs(middle - mean) * tf.sign(deviation), LARGEST)
         rows = tf.where(tf.abs(rows - middle) < reach, rows, middle)
-        limit = tf.where(deviation > 0, _MOST_COUNTED * self._tolerance * deviation, LARGEST)
+        is_settled = (count >= _ENOUGH_ROWS) & (deviation > 0)
+        limit = tf.where(is_settled, _MOST_COUNTED * self._tolerance * deviation, LARGEST)
         rows, middle = (tf.clip_by_value(one, mean - limit, mean + limit) for one in (rows, middle))
         self._add(rows, middle)
 

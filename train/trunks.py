@@ -52,6 +52,12 @@ _PLAIN_VALUES = (
     "__numpy__",
     "__tensor__",
 )
+_REARRANGING = (
+    keras.layers.Flatten,
+    keras.layers.Lambda,
+    keras.layers.Permute,
+    keras.layers.Reshape,
+)
 _OTHER_FLOATS = ("float16", "bfloat16", "float64")
 _UNSAFE = ("Lambda", "Lookup", "TextVectorization", "TFSMLayer", "Torch", "Flax", "Jax")
 
@@ -86,11 +92,14 @@ def _takes_channels_first(model: keras.Layer, space: spaces.Space) -> bool:
     """Whether a model of an image was made for [channels, height, width]."""
     if not isinstance(space, Image):
         return False
-    for step in model.operations if isinstance(model, keras.Function) else inner_layers(model):
-        if type(step).__name__ in ("Permute", "Reshape", "Transpose", "Lambda", "Flatten"):
-            return False
-        if hasattr(step, "data_format"):
-            return step.data_format == "channels_first"
+    height, width, channels = space.shape
+    if inputs := getattr(model, "inputs", None):
+        return space.shape != tuple(inputs[0].shape[1:]) == (channels, height, width)
+    for layer in [model, *inner_layers(model)]:
+        if isinstance(layer, _REARRANGING):
+            break
+        if hasattr(layer, "data_format"):
+            return layer.data_format == "channels_first"
     return False
 
 
@@ -100,7 +109,7 @@ def _as_trunk(model: Any, space: spaces.Space) -> keras.Model:
         raise UsageError(f"it gave {model!r:.80}, which is not a Keras model.")
     check_layers(model)
     given = inputs = keras_inputs(space)
-    if _takes_channels_first(model, space) and _declared_shape(model) != space.shape:
+    if _takes_channels_first(model, space):
         given = keras.layers.Permute((3, 1, 2))(inputs)
     leaves = keras.tree.flatten(given)
     if isinstance(model, keras.Sequential):
@@ -114,10 +123,6 @@ def _as_trunk(model: Any, space: spaces.Space) -> keras.Model:
     if isinstance(model, keras.Function) and is_flat and given is inputs:
         return model  # type: ignore
     return keras.Model(inputs, join(features))
-
-
-def _declared_shape(model: keras.Layer) -> tuple[int, ...] | None:
-    return tuple(model.inputs[0].shape[1:]) if getattr(model, "inputs", None) else None
 
 
 def make_builder(network: Any) -> Builder:

@@ -22,3 +22,14 @@ def test_keras_regularizers_and_constraints_count():
 def test_weights_of_another_type_are_refused():
     with pytest.raises(UsageError, match="is float64"):
         Optimizer([keras.Variable(1.0, dtype="float64")], AgentSettings())
+
+
+@pytest.mark.parametrize(
+    ("kind", "clipped"),
+    [("global", [0.3 / 13, 0.4 / 13, 1.2 / 13]), ("average", [0.12, 0.16, 0.1])],
+)
+def test_gradient_norm_limits_all_together_or_each_variable_by_its_size(kind, clipped):
+    weights = [keras.Variable([0.0, 0.0]), keras.Variable([0.0])]
+    optimizer = Optimizer(weights, AgentSettings(gradient_norm=kind, max_gradient_norm=0.1))
+    optimizer.apply(tf.constant([3.0, 4.0, 12.0]), tf.constant(0.0))
+    np.testing.assert_allclose(10 * optimizer.variables()["mean"], clipped, rtol=1e-5)

@@ -13,7 +13,9 @@ from gymnasium import spaces
 from lockstep.data import UsageError
 from lockstep.train.metric_rows import read_rows
 
-STOCK = "tf_agents" if importlib.util.find_spec("tf_agents") else "batched"
+NEEDS_TF_AGENTS = pytest.mark.skipif(
+    not importlib.util.find_spec("tf_agents"), reason="TF-Agents is not installed"
+)
 
 
 def serve(run, tmp_path):
@@ -57,8 +59,10 @@ def test_a_time_limit_is_not_an_ending_and_leaks_nothing_between_episodes(fit, a
     ("agent", "settings"),
     [
         ("ppo", {"objective": "kl"}),
-        ("a2c", {"driver": STOCK}),
-        ("reinforce", {"simulator": "processes", "driver": STOCK}),
+        pytest.param("a2c", {"driver": "tf_agents"}, marks=NEEDS_TF_AGENTS),
+        pytest.param(
+            "reinforce", {"simulator": "processes", "driver": "tf_agents"}, marks=NEEDS_TF_AGENTS
+        ),
         ("dqn", {"prioritized": True, "target_update_interval": 64}),
     ],
 )
@@ -229,17 +233,15 @@ def test_dropout_and_batch_norm_leave_ppos_first_ratio_at_one(fit):
     np.testing.assert_allclose(together, alone, atol=1e-6)
 
 
-def test_a_target_network_copies_running_statistics(trainer):
-    dqn = trainer(
-        agent="dqn", network=noisy_network, target_update_interval=1, steps=64, warmup_steps=1000
-    )
-    dqn.train()
-    dqn.agent.on_initialized()
-    target, online = (
-        dqn.agent.variables()[f"{name}/1/moving_mean"].numpy() for name in ("target", "policy")
-    )
-    assert np.abs(online).max() > 0
-    np.testing.assert_array_equal(target, online)
+def test_a_target_network_copies_running_statistics_when_it_is_due(make_agent, play):
+    dqn, online, target = make_agent("dqn", noisy_network, target_update_interval=16), [], []
+    for seed in range(3):
+        dqn.learn(play(dqn, seed))
+        dqn.step.assign_add(8)
+        online.append(dqn.variables()["policy/1/moving_mean"].numpy().tolist())
+        target.append(dqn.variables()["target/1/moving_mean"].numpy().tolist())
+    assert target == [[0] * 8, online[0], online[0]]
+    assert [0] * 8 != online[0] != online[1]
 
 
 def test_sacs_critics_keep_running_statistics_and_take_any_builder(trainer):
@@ -265,10 +267,14 @@ def test_a_builder_that_gives_one_model_again_still_has_a_target_network(trainer
     )
 
 
-def test_mixed_precision_trains(fit):
+def test_mixed_precision_learns_under_xla(fit):
     keras.mixed_precision.set_global_policy("mixed_bfloat16")
     try:
-        fit(agent="a2c", recurrent_size=2, unroll_length=2, steps=8, debug=True)
+        run = fit(
+            agent="a2c", env=probes.DelayedChoice, recurrent_size=8, steps=4000, learning_rate=0.01
+        )
+        assert run.agent.policy.trunk.outputs[0].dtype == "bfloat16"
+        assert run.evaluate(10)["return_mean"] == 7
     finally:
         keras.mixed_precision.set_global_policy("float32")
 

@@ -120,3 +120,24 @@ def test_an_episode_store_releases_each_step_once_its_episode_ends():
         released += store.read(window.slot)[window.finished].numpy().tolist()
         ends_later = np.cumsum(done[: start + LENGTH][::-1], 0)[::-1] > 0
         assert sorted(released) == sorted(frame[: start + LENGTH][ends_later])
+
+
+@pytest.mark.parametrize("exponent", [0.0, 0.5, 1.0])
+def test_draws_follow_the_priorities_and_weights_correct_for_them(exponent):
+    number = tf.TensorSpec(())
+    replay = Replay(number, number, capacity=40, num_envs=1, unroll_length=4, prioritized=True)
+
+    def add(first):
+        steps, never = tf.range(first, first + 4.0)[:, None], tf.zeros([4, 1], tf.bool)
+        replay.add(Transition(steps, steps, steps, never, never, steps + 1))
+
+    add(0.0)
+    sample = replay.sample(tf.constant([0, 0], tf.int64), 100)
+    replay.set_priorities(sample, 1 + sample.observation)
+    add(4.0)
+    priorities = np.float32([1, 2, 3, 4, 4, 4, 4, 4])  # New steps get the highest so far.
+    sample = replay.sample(tf.constant([0, 1], tf.int64), 20_000, exponent)
+    drawn, odds = np.int32(sample.observation), priorities / priorities.sum()
+    np.testing.assert_allclose(np.bincount(drawn) / 20_000, odds, atol=0.01)
+    weights = (8 * odds) ** -exponent
+    np.testing.assert_allclose(sample.weight, (weights / weights.max())[drawn], rtol=1e-5)
