@@ -1,6 +1,7 @@
 """What this process may use of its machine."""
 
 import os
+import select
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,11 @@ _CONTROL_GROUPS = (
 def available_cores() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def has_posix() -> bool:
+    """Whether the system has the calls that worker processes rest on. Windows has not."""
+    return hasattr(os, "killpg") and hasattr(select, "poll")
 
 
 def container_room(root: Path = Path("/")) -> Iterator[int]:

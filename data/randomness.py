@@ -1,9 +1,7 @@
 """Stateless random numbers from a counter in a variable, so that a checkpoint captures them."""
 
-import contextlib
-import random
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,22 +28,6 @@ class RandomStream:
 
     def variables(self) -> dict[str, tf.Variable]:
         return {"seed": self._state}
-
-
-@contextlib.contextmanager
-def seeded_globals(seed: int) -> Iterator[None]:
-    """Seeds Python's and NumPy's global generators, which environments and Keras may draw from.
-
-    Afterwards they are as they were, or a caller's random search would repeat one draw for ever.
-    """
-    states = random.getstate(), np.random.get_state()
-    random.seed(seed)
-    np.random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
 
 
 def fold(seed: tf.Tensor, index: int | tf.Tensor) -> tf.Tensor:

@@ -105,7 +105,10 @@ def _convert(kind: Any, value: Any) -> Any:
             raise ValueError(value)
         return kind(number)
     if kind is dict:
-        value = json.loads(value if isinstance(value, str) else json.dumps(value))
+        value = json.loads(value) if isinstance(value, str) else value
+        if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+            raise TypeError(value)
+        value = dict(value)
     elif hasattr(value, "__fspath__"):
         value = str(value)
     if not isinstance(value, kind):

@@ -47,6 +47,13 @@ class Environment(abc.ABC):
     def step(self, action: Nest) -> Step:
         """Takes one action in each environment. The next call may overwrite the returned arrays."""
 
+    def set_step_limit(self, limit: int | None) -> None:
+        """For the episodes that start after the next `reset`."""
+        raise NotImplementedError
+
+    def show_own_rewards(self, shown: bool) -> None:  # noqa: B027
+        """Whether steps pass by the wrappers that normalise or clip rewards for learning."""
+
     def variables(self) -> dict[str, Any]:
         """The state that a checkpoint can hold."""
         return {}

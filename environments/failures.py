@@ -35,12 +35,15 @@ def failure(where: str, error: BaseException) -> EnvironmentFailure:
     return EnvironmentFailure(f"{where}: {type(error).__name__}: {error}\n{lines}".rstrip())
 
 
-_warned: dict = {}
+WARNED: set[str] = set()
+"""The keys of the warnings so far. Workers start with their parent's."""
 
 
-def warn_once(text: str) -> None:
-    """A Python warning, once for each text, that shows no line of ours."""
-    warnings.warn_explicit(text, UserWarning, "lockstep", 0, registry=_warned)
+def warn_once(text: str, key: str | None = None) -> None:
+    """A Python warning, once for each text or `key`, that shows no line of ours."""
+    if (key or text) not in WARNED:
+        WARNED.add(key or text)
+        warnings.warn_explicit(text, UserWarning, "lockstep", 0)
 
 
 def close_all(name: str, closers: Iterable[Callable[[], Any]]) -> None:

@@ -3,21 +3,36 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 from ..data.errors import UsageError
+from ..data.seeds import derive_seed
 from ..data.spaces import field_name, leaves, map_space, zeros
 from ..data.transition import Nest
+from . import controls
 from .environment import Environment, Step
 from .failures import close_all, failure, same_object, warn_once
+from .luck import generators_among, parts, reseed
 from .watchdog import Watchdog
 
-Factory = Callable[[int], gymnasium.Env]
-"""Makes the environment with a given index."""
+
+class Factory(Protocol):
+    """Makes the environment with a given index."""
+
+    @property
+    def reseeds(self) -> bool: ...
+
+    def __call__(self, index: int) -> Any: ...
+
+
+def own_generators(env: gymnasium.Env) -> list[object]:
+    """The random generators in an environment, its `np_random` among them."""
+    _ = env.unwrapped.np_random  # It is made when it is first read.
+    return generators_among(parts(env))
 
 
 def reset_result(result: Any) -> tuple[Any, dict]:
@@ -45,20 +60,15 @@ def empty_step(observation_space: spaces.Space, num_envs: int) -> Step:
     return Step(np.zeros(num_envs, np.float32), *flags, *observations)
 
 
-def episode_seed(seed: int, index: int) -> int:
-    """A seed for one environment, unrelated to those of any other run or index."""
-    return int(np.random.SeedSequence([seed, index]).generate_state(1)[0] >> 1)
-
-
 def writer(space: spaces.Space, arrays: Nest, path: tuple = ()) -> Callable[[Any, Nest], None]:
     """A function that checks an observation and copies it to one row, or a slice, of `arrays`."""
     name = field_name("observation", path)
     if isinstance(space, spaces.Dict | spaces.Tuple):
         keys = list(space.spaces) if isinstance(space, spaces.Dict) else range(len(space))
-        parts = [(key, writer(space[key], arrays[key], (*path, key))) for key in keys]  # type: ignore
+        writers = [(key, writer(space[key], arrays[key], (*path, key))) for key in keys]  # type: ignore
 
         def write_parts(row: Any, value: Nest) -> None:
-            for key, write_part in parts:
+            for key, write_part in writers:
                 try:
                     part = value[key]
                 except (LookupError, TypeError):
@@ -123,6 +133,9 @@ class GymnasiumBatch(Environment):
         timeout: Seconds that one call to an environment may take; 0 for no limit.
         arrays: Where to write, if not to new arrays.
         report: See `Watchdog`.
+
+    Attributes:
+        generators: Those that each environment keeps to itself, if the factory `reseeds`.
     """
 
     simulator = "gymnasium"
@@ -137,17 +150,18 @@ class GymnasiumBatch(Environment):
         report: Callable[[], object] | None = None,
     ) -> None:
         self.name, self.num_envs, self._indices = name, len(indices), indices
-        self.envs = [factory(index) for index in indices]
+        self.envs: list[gymnasium.Env] = []
+        self._watchdog = Watchdog(timeout, report)
+        try:
+            for index in indices:
+                self.envs.append(factory(index))
+            self._check_members()
+        except BaseException:
+            self.close()
+            raise
         self.observation_space = self.envs[0].observation_space
         self.action_space = self.envs[0].action_space
-        inner = {id(getattr(env.unwrapped, "tf_agents_env", env.unwrapped)) for env in self.envs}
-        if len(inner) < len(indices):
-            raise same_object(name)
-        for index, env in zip(indices, self.envs, strict=True):
-            if _layout(env) != _layout(self.envs[0]):
-                raise UsageError(
-                    f"Environment {index} of {name} has other spaces than environment {indices[0]}."
-                )
+        self.generators = [own_generators(env) if factory.reseeds else [] for env in self.envs]
         self._arrays = arrays or empty_step(self.observation_space, self.num_envs)
         self._write = writer(self.observation_space, self._arrays.observation)
         self._write_next = writer(self.observation_space, self._arrays.next_observation)
@@ -156,14 +170,25 @@ class GymnasiumBatch(Environment):
             lambda _, *pair: self._pairs.append(pair), self.observation_space, *self._arrays[3:]
         )
         self._steps = 0
-        self._watchdog = Watchdog(timeout, report)
+
+    def _check_members(self) -> None:
+        inner = {id(getattr(env.unwrapped, "tf_agents_env", env.unwrapped)) for env in self.envs}
+        if len(inner) < len(self.envs):
+            raise same_object(self.name)
+        for index, env in zip(self._indices, self.envs, strict=True):
+            if _layout(env) != _layout(self.envs[0]):
+                raise UsageError(
+                    f"Environment {index} of {self.name} has other spaces than environment "
+                    f"{self._indices[0]}."
+                )
 
     def reset(self, seed: int) -> Nest:
         self._steps = 0
         for row, (index, env) in enumerate(zip(self._indices, self.envs, strict=True)):
             self._watchdog.task = ("reset", row)
+            reseed(self.generators[row], derive_seed(seed, index))
             try:
-                observation, _ = reset_result(env.reset(seed=episode_seed(seed, index)))
+                observation, _ = reset_result(env.reset(seed=derive_seed(seed, index)))
                 self._write(row, observation)
                 if index == 0:
                     _check_whole_numbers(self.name, self.observation_space, observation)
@@ -203,9 +228,19 @@ class GymnasiumBatch(Environment):
             watchdog.task = None
         return arrays
 
+    def set_step_limit(self, limit: int | None) -> None:
+        for env in self.envs:
+            controls.set_step_limit(env, limit)
+
+    def show_own_rewards(self, shown: bool) -> None:
+        for env in self.envs:
+            controls.show_own_rewards(env, shown)
+
     def close(self) -> None:
         self._watchdog.close()
-        close_all(self.name, [env.close for env in self.envs])
+        self.show_own_rewards(False)
+        envs, self.envs = self.envs, []
+        close_all(self.name, [env.close for env in envs])
 
 
 def _layout(env: gymnasium.Env) -> tuple:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import sys
 from typing import Any
 
 import gymnasium
@@ -14,6 +15,13 @@ _EXTRAS = {
     "gymnasium.envs.box2d": ("box2d", "Box2D"),
     "gymnasium.envs.mujoco": ("mujoco", "mujoco"),
     "ale_py": ("atari", "cv2"),
+}
+_OTHER_LIBRARIES = {
+    "gym": "It is written for the old gym API. Port it to gymnasium, or pass a function that wraps "
+    "it in shimmy's GymV21CompatibilityV0, or GymV26CompatibilityV0 if its step gives five values.",
+    "dm_env": "Wrap it in shimmy's DmControlCompatibilityV0.",
+    "stable_baselines3": "In place of a VecEnv, pass the function that makes one of its members.",
+    "pettingzoo": "It has several players, and Lockstep needs an environment with one.",
 }
 
 
@@ -30,16 +38,49 @@ def _import_atari() -> Any:
     return ale_py
 
 
-def find_spec(name: str) -> EnvSpec:
-    """The registered environment. A name without a version means the newest."""
-    if name not in gymnasium.registry and (name.startswith("ALE/") or "NoFrameskip" in name):
-        _require(name, "atari", "ale_py")
-        _import_atari()
+def _registered(name: str) -> EnvSpec | None:
     versions = [spec for spec in gymnasium.registry.values() if spec.id.rpartition("-v")[0] == name]
-    spec = gymnasium.registry.get(name) or max(
+    return gymnasium.registry.get(name) or max(
         versions, key=lambda spec: spec.version or 0, default=None
     )
+
+
+def _find(name: str) -> EnvSpec | None:
+    if not _registered(name) and ":" not in name and importlib.util.find_spec("ale_py"):
+        _import_atari()
+    return _registered(name)
+
+
+def is_atari(name: str) -> bool:
+    """Whether an id is one of ale-py's, of any generation."""
+    if name.startswith("ALE/") or "NoFrameskip" in name:
+        return True
+    spec = _find(name)
+    return spec is not None and str(spec.entry_point).startswith("ale_py")
+
+
+def check_not_old_gym(name: str) -> None:
+    """Refuses an id that only the old `gym` package knows."""
+    registry = getattr(getattr(sys.modules.get("gym"), "envs", None), "registry", {})
+    if name in getattr(registry, "env_specs", registry):
+        raise UsageError(f"{name} is registered with gym, not gymnasium. {_OTHER_LIBRARIES['gym']}")
+
+
+def not_an_environment(thing: object) -> UsageError:
+    """The error for what a function gave, with the remedy if it is another library's."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(thing).__mro__)
+    remedy = next((_OTHER_LIBRARIES[name] for name in packages if name in _OTHER_LIBRARIES), "")
+    text = f"it gave {thing!r:.80}, which is not a gymnasium or TF-Agents environment. {remedy}"
+    return UsageError(text.strip())
+
+
+def find_spec(name: str) -> EnvSpec:
+    """The registered environment. A name without a version means the newest."""
+    spec = _find(name)
     if spec is None:
+        if is_atari(name):
+            _require(name, "atari", "ale_py")
+        check_not_old_gym(name)
         raise unknown("environment", name, gymnasium.registry)
     for prefix, (extra, module) in _EXTRAS.items():
         if str(spec.entry_point).startswith(prefix):

@@ -21,10 +21,11 @@ import numpy as np
 from gymnasium import spaces
 
 from ..data.errors import UsageError
+from ..data.machine import has_posix
 from ..data.spaces import array_dtype, map_space
 from ..data.transition import Nest
 from .environment import Environment, Step
-from .failures import EnvironmentFailure
+from .failures import WARNED, EnvironmentFailure
 from .host import Factory
 from .watchdog import timeout_message
 
@@ -82,6 +83,8 @@ class ProcessBatch(Environment):
         self.name, self._timeout = name, timeout
         self.observation_space, self.action_space, self.num_envs = layout
         self._workers: list[_Worker] = []
+        if not has_posix():
+            raise UsageError("Worker processes need Linux or macOS. Use --simulator=gymnasium.")
         try:
             pickled = cloudpickle.dumps(factory)
         except Exception as error:
@@ -99,7 +102,7 @@ class ProcessBatch(Environment):
                     self._start(file.fileno(), indices)
                 for worker in self._workers:
                     worker.connection.send(sys.path)
-                    worker.connection.send((name, pickled, layout, worker.indices, timeout))
+                    worker.connection.send((name, pickled, layout, worker.indices, timeout, WARNED))
                 self._wait(timeout and timeout * max(np.diff(bounds)) + _START_SECONDS)
             except BaseException:
                 self.close()
@@ -152,8 +155,14 @@ class ProcessBatch(Environment):
                 raise EnvironmentFailure(worker.connection.recv()) if answer else self._lost(worker)
 
     def reset(self, seed: int) -> Nest:
-        self._ask(MORE, seed)
+        self._ask(MORE, ("reset", seed))
         return self._arrays.observation
+
+    def set_step_limit(self, limit: int | None) -> None:
+        self._ask(MORE, ("set_step_limit", limit))
+
+    def show_own_rewards(self, shown: bool) -> None:
+        self._ask(MORE, ("show_own_rewards", shown))
 
     def step(self, action: Nest) -> Step:
         map_space(

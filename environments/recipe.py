@@ -1,6 +1,5 @@
 """How to make one environment from whatever the user gave."""
 
-import copy
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +16,10 @@ from . import lookup
 from .failures import failure
 from .masks import ActionMask
 from .tf_agents_env import TfAgentsEnv, is_tf_agents
-from .wrappers import Latency
+from .wrappers import Borrowed, Latency, StepLimit
+
+NO_LIMIT = 2**62
+ATARI_LIMIT = "max_num_frames_per_episode"
 
 
 def check_space(kind: str, space: Any) -> None:
@@ -43,14 +45,15 @@ class Recipe:
 
     Attributes:
         name: For messages.
-        source: A spec, a function, an instance to copy, or a list of instances to use as they are.
+        source: A spec, a function, a `Template`, or a list of instances to use as they are.
         kwargs: For the spec or the function.
         wrappers: Applied in order.
-        max_episode_steps: Replaces a spec's step limit, or adds one.
+        max_episode_steps: Replaces the step limit, or adds one. It counts the wrappers' steps.
+        varies_limit: Whether `controls.set_step_limit` will be used.
         timing: The arguments of `Latency`, if it applies.
         mask_source: See `masks.mask_source`.
         render_mode: Passed on where the source takes one, and else set on what it gives.
-        count: How many indices the user's function knows. Higher ones wrap around.
+        reseeds: Whether the generators in each environment are its own, for a batch to seed.
     """
 
     name: str
@@ -61,52 +64,73 @@ class Recipe:
     timing: Mapping[str, Any] | None = None
     mask_source: str | None = None
     render_mode: str | None = None
-    count: int | None = None
+    varies_limit: bool = False
+    reseeds: bool = False
+
+    def _index_parameter(self) -> inspect.Parameter | None:
+        if not callable(self.source):
+            return None
+        parameters = inspect.signature(self.source).parameters
+        first = next(iter(parameters.values()), None)
+        required = (
+            first and first.kind <= first.POSITIONAL_OR_KEYWORD and first.default is first.empty
+        )
+        found = parameters.get("index") or (first if required else None)
+        return found if found and found.name not in self.kwargs else None
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether the user's function is told which environment to make."""
+        return self._index_parameter() is not None
+
+    @property
+    def _spec_holds_limit(self) -> bool:
+        return isinstance(self.source, EnvSpec) and not (self.wrappers or self.varies_limit)
 
     def _call(self, index: int) -> Any:
-        parameters = inspect.signature(self.source).parameters
         kwargs = dict(self.kwargs)
-        if self.render_mode and "render_mode" in parameters:
+        if self.render_mode and "render_mode" in inspect.signature(self.source).parameters:
             kwargs["render_mode"] = self.render_mode
-        if "index" in parameters:
-            return self.source(**{"index": index} | kwargs)
-        first = next(iter(parameters.values()), None)
-        positional = first and first.kind <= first.POSITIONAL_OR_KEYWORD
-        if first and positional and first.default is first.empty and first.name not in kwargs:
-            return self.source(index, **kwargs)
-        return self.source(**kwargs)
+        if (parameter := self._index_parameter()) is None:
+            return self.source(**kwargs)
+        if parameter.name == "index":
+            return self.source(index=index, **kwargs)
+        return self.source(index, **kwargs)
 
     def _unwrapped(self, index: int) -> Any:
         source = self.source
         if isinstance(source, EnvSpec):
-            drawing = {"render_mode": self.render_mode} if self.render_mode else {}
-            limit = {"max_episode_steps": self.max_episode_steps} if self.max_episode_steps else {}
-            return lookup.make(source, **{**self.kwargs, **drawing, **limit})
+            arguments = dict(self.kwargs)
+            if self.render_mode:
+                arguments["render_mode"] = self.render_mode
+            if self.max_episode_steps and self._spec_holds_limit:
+                arguments["max_episode_steps"] = self.max_episode_steps
+            if self.max_episode_steps and ATARI_LIMIT in source.kwargs:
+                arguments.setdefault(ATARI_LIMIT, 0)
+            return lookup.make(source, **arguments)
         if isinstance(source, list):
-            return source[index]
-        if isinstance(source, gymnasium.Env) or is_tf_agents(source):
-            return copy.deepcopy(source)
-        if not callable(source):
-            return source  # For `_wrap` to refuse.
-        return self._call(index % self.count if self.count else index)
+            env = source[index]
+            return Borrowed(env) if isinstance(env, gymnasium.Env) else env
+        return self._call(index) if callable(source) else source  # For `_wrap` to refuse.
 
     def _wrap(self, env: Any) -> gymnasium.Env:
         if is_tf_agents(env):
             env = TfAgentsEnv(env, owns=not isinstance(self.source, list))
         if not isinstance(env, gymnasium.Env):
-            raise UsageError(
-                f"it gave {env!r:.80}, which is not a gymnasium or TF-Agents environment."
-            )
+            raise lookup.not_an_environment(env)
         if self.render_mode and env.render_mode is None:
             env.unwrapped.render_mode = self.render_mode
-        if self.max_episode_steps and not isinstance(self.source, EnvSpec):
-            env = gymnasium.wrappers.TimeLimit(env, self.max_episode_steps)
+        is_limited = (self.max_episode_steps or self.varies_limit) and not self._spec_holds_limit
+        if is_limited and self.wrappers:  # For `StepLimit` to tell the wrappers of the end.
+            env = gymnasium.wrappers.TimeLimit(env, NO_LIMIT)
         for wrapper in self.wrappers:
             env = wrapper(env)
             if not isinstance(env, gymnasium.Env):
                 raise UsageError(f"a wrapper gave {env!r:.80}, which is not an environment.")
         for kind in ("observation", "action"):
             check_space(kind, getattr(env, f"{kind}_space", None))
+        if is_limited:
+            env = StepLimit(env, self.max_episode_steps)
         if self.timing:
             env = Latency(env, **self.timing)
         return ActionMask(env, self.mask_source) if self.mask_source else env

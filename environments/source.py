@@ -13,40 +13,53 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from ..data.errors import UsageError
-from ..data.machine import available_cores
+from ..data.machine import available_cores, has_posix
 from ..data.spaces import action_mask, array_dtype, map_space
-from . import lookup
+from . import controls, lookup
+from .copies import NotCopyable, Template, faithful_template
+from .description import describe, differences, is_library
 from .environment import Environment
 from .failures import close_all, failure, same_object
-from .host import GymnasiumBatch
+from .host import GymnasiumBatch, own_generators
 from .masks import ActionMask, VectorActionMask, mask_source, single_spaces
 from .processes import Layout, ProcessBatch
-from .recipe import Recipe, check_space
+from .recipe import NO_LIMIT, Recipe, check_space
 from .tf_agents_env import is_tf_agents, members
 from .vector import VectorBatch, close_vector, obstacle
 from .watchdog import Watchdog
-from .wrappers import idle_action, layers
+from .wrappers import WRAPPERS, StepLimit, idle_action, layers
 
 # What workers cost, in seconds: to start, and to wake them and hear back on each step.
 _WORKER_START, _WORKER_ROUND_TRIP = 0.5, 100e-6
 _PROBE_STEPS, _PROBE_SECONDS = 30, 0.1
+_TRIES_FOR_CHANCE = 8
 
 
 def _step_limit(env: Any) -> int | None:
-    timed = [own for own in layers(env) if isinstance(own, gymnasium.wrappers.TimeLimit)]
-    return min((own._max_episode_steps for own in timed), default=None)
+    limits = []
+    for layer in layers(env):
+        if isinstance(layer, StepLimit) and layer.limit:
+            return layer.limit
+        if isinstance(layer, gymnasium.wrappers.TimeLimit) and layer._max_episode_steps < NO_LIMIT:
+            limits.append(layer._max_episode_steps)
+    return min(limits, default=None)
 
 
 def _single_spec(envs: VectorEnv) -> EnvSpec | None:
-    """For a natively vectorised id that resets late, such as CartPole's: its single environment."""
-    native = not isinstance(envs, gymnasium.vector.SyncVectorEnv | gymnasium.vector.AsyncVectorEnv)
-    if not (native and obstacle(envs) and envs is envs.unwrapped and envs.spec):
+    """For gymnasium's natively vectorised CartPole, which resets late: its single environment.
+
+    None if it was edited, since that would be lost.
+    """
+    is_native = type(envs).__module__.startswith("gymnasium.envs.")
+    if not (is_native and obstacle(envs) and envs.spec):
+        return None
+    edits = differences(describe(envs), describe(gymnasium.make_vec(envs.spec)))
+    if any(not key.endswith((".steps", ".prev_done")) for key in edits):
         return None
     vector_only = ("num_envs", "vectorization_mode", "vector_kwargs", "wrappers")
     kwargs = {key: value for key, value in envs.spec.kwargs.items() if key not in vector_only}
     limit = kwargs.pop("max_episode_steps", envs.spec.max_episode_steps)
-    single = dataclasses.replace(envs.spec, kwargs=kwargs, max_episode_steps=limit)
-    return single if single.entry_point else None
+    return dataclasses.replace(envs.spec, kwargs=kwargs, max_episode_steps=limit)
 
 
 class EnvironmentSource:
@@ -59,6 +72,7 @@ class EnvironmentSource:
         kwargs: For the id or the function.
         wrappers: Functions from one gymnasium environment to another.
         max_episode_steps: A step limit.
+        varies_limit: Whether batches must take `set_step_limit`.
         timing: The arguments of `wrappers.Latency`.
         action_masks: Whether to look for a mask of legal actions.
         timeout: Seconds that a call to an environment may take; 0 for no limit.
@@ -66,6 +80,10 @@ class EnvironmentSource:
     Attributes:
         fixed_size: The only batch size there is, if `env` is itself a batch.
         shared: Whether all batches step the same objects, so that one disturbs the others.
+        why_alone: For an object that has no faithful copies, and so is used itself, the reason.
+        description: See `description.describe`. It is empty where the id says it all.
+        ends_by_itself: Whether every episode ends, through a step limit or as Atari's do.
+        normalizes_observations: See `controls.normalizes_observations`.
     """
 
     def __init__(
@@ -76,6 +94,7 @@ class EnvironmentSource:
         kwargs: Mapping[str, Any] | None = None,
         wrappers: Sequence[Callable] = (),
         max_episode_steps: int | None = None,
+        varies_limit: bool = False,
         timing: Mapping[str, Any] | None = None,
         action_masks: bool = True,
         timeout: float = 0,
@@ -83,18 +102,23 @@ class EnvironmentSource:
         self.name = name or str(env)
         self._timeout = timeout
         self.fixed_size: int | None = None
+        self.why_alone: str | None = None
+        self.description: dict[str, str] = {}
         if kwargs and not (isinstance(env, str) or callable(env)):
             raise UsageError(
                 "env_kwargs needs an id or a function, but env is an environment already."
             )
-        if isinstance(env, str):
-            env = lookup.find_spec(env)
-        elif is_tf_agents(env):
-            singles = members(env)
-            is_batch = len(singles) > 1 or singles[0].batched
-            self.fixed_size, env = (len(singles), singles) if is_batch else (None, singles[0])
+        env = self._multiply(env)
         self.shared = isinstance(env, VectorEnv | list)
-        self.recipe = Recipe(self.name, env, kwargs or {}, wrappers, max_episode_steps, timing)
+        self.recipe = Recipe(
+            self.name,
+            env,
+            kwargs or {},
+            wrappers,
+            max_episode_steps,
+            timing,
+            varies_limit=varies_limit,
+        )
         first: Any = env if isinstance(env, VectorEnv) else self.recipe(0)
         if isinstance(first, VectorEnv):
             self.fixed_size = first.num_envs
@@ -102,11 +126,10 @@ class EnvironmentSource:
                 self._close(first)
                 self.recipe = dataclasses.replace(self.recipe, source=spec, kwargs={})
                 self.shared, first = False, self.recipe(0)
-        self._first, self._is_vector = first, isinstance(first, VectorEnv)
-        self.max_episode_steps = _step_limit(first)
+        self._first: Any = first
+        self._is_vector = isinstance(first, VectorEnv)
         try:
-            if isinstance(first, VectorEnv):
-                self._check_vector(first)
+            self._examine(first)
             if action_masks:
                 first = self._find_mask(first)
         except BaseException:
@@ -114,6 +137,76 @@ class EnvironmentSource:
             raise
         self.observation_space, self.action_space = single_spaces(first)
         self._close(first)
+        if self.description and not (self.shared or self._is_vector):
+            self._compare_with_another()
+        self._at_start = describe(self._first) if self.description else {}
+
+    def _multiply(self, env: Any) -> Any:
+        """What a recipe can make environments from."""
+        if isinstance(env, str):
+            return lookup.find_spec(env)
+        if is_tf_agents(env):
+            singles = members(env)
+            if len(singles) > 1 or singles[0].batched:
+                self.fixed_size = len(singles)
+                return singles
+            env = singles[0]
+        elif not isinstance(env, gymnasium.Env):
+            return env
+        with contextlib.closing(Watchdog(self._timeout)) as watchdog:
+            watchdog.task = "trial"
+            try:
+                template, self.description = faithful_template(env)
+            except NotCopyable as reason:
+                self.why_alone, self.fixed_size = str(reason), 1
+                return [env]
+            except TimeoutError as error:
+                raise failure(f"{self.name} failed in a trial", error) from error
+        return template
+
+    def _examine(self, env: Any) -> None:
+        """Notes what the first environment shows before it is played."""
+        if isinstance(env, VectorEnv):
+            self._check_vector(env)
+        self.max_episode_steps = _step_limit(env)
+        is_atari = type(env.unwrapped).__module__.startswith("ale_py")
+        self.ends_by_itself = bool(self.max_episode_steps) or is_atari
+        self.normalizes_observations = controls.normalizes_observations(env)
+        recipe = self.recipe
+        is_named = isinstance(recipe.source, EnvSpec) and is_library(type(env.unwrapped).__module__)
+        if is_named and all(wrapper in WRAPPERS.values() for wrapper in recipe.wrappers):
+            return
+        found = describe(env, only_arguments=self.shared or self._is_vector)
+        if isinstance(recipe.source, Template):
+            played = describe(recipe.source.env).keys() - self.description.keys()
+            found = {key: value for key, value in found.items() if key not in played}
+        self.description = found | {"step limit": str(self.max_episode_steps)}
+
+    def _compare_with_another(self) -> None:
+        """Tells the first environment's values and generators from what is common to all."""
+        other = self.recipe(0)
+        try:
+            if other.unwrapped is self._first.unwrapped:
+                raise same_object(self.name)
+            for key in differences(self.description, describe(other)):
+                del self.description[key]
+            common = set(map(id, own_generators(other))) & set(map(id, own_generators(self._first)))
+            self.recipe = dataclasses.replace(self.recipe, reseeds=not common)
+        finally:
+            self._close(other)
+
+    def lasting_description(self) -> dict[str, str]:
+        """`description`, less what has changed since, such as a count that all instances share."""
+        moved = differences(self._at_start, describe(self._first)) if self.description else []
+        return {key: value for key, value in self.description.items() if key not in moved}
+
+    def differs_from(self, described: Mapping[str, str]) -> list[str]:
+        """The keys of `description` that have another value there, and not by chance."""
+        for _ in range(_TRIES_FOR_CHANCE):
+            if not differences(self.description, described) or self.shared or self._is_vector:
+                break
+            self._compare_with_another()
+        return differences(self.description, described)
 
     def _close(self, env: Any, failed: bool = False) -> None:
         if self.shared:
@@ -124,7 +217,8 @@ class EnvironmentSource:
             close_all(self.name, [env.close])
 
     def _check_vector(self, envs: VectorEnv) -> None:
-        if self.recipe.wrappers or self.recipe.max_episode_steps or self.recipe.timing:
+        recipe = self.recipe
+        if recipe.wrappers or recipe.max_episode_steps or recipe.varies_limit or recipe.timing:
             raise UsageError(
                 "Wrappers, step limits and latency apply to single environments, "
                 "not to a vector one."
@@ -133,6 +227,11 @@ class EnvironmentSource:
             raise UsageError(
                 f"{self.name} resets a step late and cannot reset one environment alone. "
                 f"{remedy}, or pass an id or a function that makes one environment."
+            )
+        if controls.hides_own_rewards(envs):
+            raise UsageError(
+                f"{self.name} normalises rewards inside its workers, so no score would be true. "
+                "Leave out NormalizeReward: --scale_rewards does the same for learning alone."
             )
         try:
             for kind, space in zip(("observation", "action"), single_spaces(envs), strict=True):
@@ -152,10 +251,6 @@ class EnvironmentSource:
             return env
         self.recipe = dataclasses.replace(self.recipe, mask_source=source)
         return VectorActionMask(env, source) if self._is_vector else ActionMask(env, source)
-
-    def has_wrapper(self, kind: type) -> bool:
-        """Whether the environment is inside a wrapper of this class."""
-        return any(isinstance(own, kind) for own in layers(self._first))
 
     def _graph(self, num_envs: int) -> Environment | None:
         recipe = self.recipe
@@ -188,7 +283,7 @@ class EnvironmentSource:
         return float(np.median(seconds))
 
     def _workers_pay(self, num_envs: int, workers: int, steps: int) -> bool:
-        if workers < 2 or self.shared:
+        if workers < 2 or self.shared or not has_posix():
             return False
         saved = self._seconds_per_step() * num_envs * (1 - 1 / workers) - _WORKER_ROUND_TRIP
         return saved > _WORKER_ROUND_TRIP / 2 and saved * steps / num_envs > 2 * _WORKER_START
@@ -219,8 +314,8 @@ class EnvironmentSource:
         steps: int = 0,
     ) -> Environment:
         """A new batch. "auto" picks the fastest simulator for a run of `steps` steps."""
-        if simulator == "processes" and self._is_vector:
-            raise UsageError("A vector environment runs as it is. Leave out --simulator=processes.")
+        if simulator == "processes" and (self._is_vector or self.why_alone):
+            raise UsageError(f"{self.name} runs as it is. Leave out --simulator=processes.")
         environment = self._graph(num_envs) if simulator in ("auto", "graph") else None
         if environment is None:
             if simulator == "graph":
@@ -234,15 +329,9 @@ class EnvironmentSource:
         environment.max_episode_steps = self.max_episode_steps
         return environment
 
-    def for_play(self, num_envs: int, trained_with: int) -> Environment:
-        """A batch for evaluation. A factory only gets the indices that it got in training."""
-        if self._is_vector:
-            return self.make(num_envs)
-        return self._batch(dataclasses.replace(self.recipe, count=trained_with), num_envs)
-
     def for_viewing(self, render_mode: str) -> GymnasiumBatch:
         """One environment that renders in that mode, if it takes one."""
-        if self._is_vector or self.shared:
+        if self._is_vector or (self.shared and not self.why_alone):
             raise UsageError(
                 f"{self.name} is a batch, which cannot be drawn. Pass one environment as env."
             )

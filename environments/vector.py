@@ -8,11 +8,13 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.wrappers.vector import NormalizeObservation
 
 from ..data.errors import UsageError
+from ..data.seeds import derive_seed
 from ..data.spaces import map_space
 from ..data.transition import Nest
+from . import controls
 from .environment import Environment, Step
 from .failures import close_all, failure
-from .host import empty_step, episode_seed, in_own_type, writer
+from .host import empty_step, in_own_type, writer
 from .masks import VectorActionMask
 from .watchdog import Watchdog
 from .wrappers import layers
@@ -29,7 +31,8 @@ def obstacle(envs: VectorEnv) -> str | None:
     inner = envs.unwrapped
     if _mode(envs) != AutoresetMode.NEXT_STEP:
         return None
-    if not isinstance(inner, SyncVectorEnv | AsyncVectorEnv):
+    is_atari = type(inner).__name__ == "AtariVectorEnv"
+    if not (is_atari or isinstance(inner, SyncVectorEnv | AsyncVectorEnv)):
         return 'Make it with vectorization_mode="sync"'
     if isinstance(inner, AsyncVectorEnv) and not inner.shared_memory:
         return "Make it with shared_memory=True"  # Without it, a worker would reset twice.
@@ -82,7 +85,7 @@ class VectorBatch(Environment):
     def reset(self, seed: int) -> Nest:
         self._steps, self._watchdog.task = 0, "reset"
         try:
-            self._write(slice(None), self._envs.reset(seed=episode_seed(seed, 0))[0])
+            self._write(slice(None), self._envs.reset(seed=derive_seed(seed, 0))[0])
         except (Exception, SystemExit) as error:
             raise self._failure("to reset", error) from error
         finally:
@@ -110,7 +113,12 @@ class VectorBatch(Environment):
             self._watchdog.task = None
         return arrays
 
+    def show_own_rewards(self, shown: bool) -> None:
+        controls.show_own_rewards(self._envs, shown)
+
     def close(self) -> None:
         self._watchdog.close()
+        self.show_own_rewards(False)
         if self._owns:
+            self._owns = False
             close_vector(self.name, self._envs, failed=self._failed)

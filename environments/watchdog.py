@@ -1,11 +1,17 @@
 """Interrupting an environment that hangs in this process."""
 
+import _thread
 import signal
 import threading
 import time
 from collections.abc import Callable
 
 _CHECKS_PER_TIMEOUT = 10
+
+
+def _unused_signal() -> int | None:
+    """One that nothing else expects."""
+    return getattr(signal, "SIGURG", None) or getattr(signal, "SIGBREAK", None)
 
 
 class Watchdog:
@@ -19,12 +25,13 @@ class Watchdog:
         self.task: object = None
         self._timeout, self._report = timeout, report
         self._closed, self._reporting = threading.Event(), threading.Lock()
-        # Only the main thread can take signals. SIGURG is one that nothing else expects.
-        if timeout and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGURG, _interrupt)
-            threading.Thread(target=self._watch, daemon=True).start()
+        # Only the main thread can take signals.
+        number = _unused_signal()
+        if timeout and number and threading.current_thread() is threading.main_thread():
+            signal.signal(number, _interrupt)
+            threading.Thread(target=self._watch, args=[number], daemon=True).start()
 
-    def _watch(self) -> None:
+    def _watch(self, number: int) -> None:
         seen, checks = None, 0
         # Counting checks, not seconds, keeps a suspended process from looking hung.
         while not self._closed.wait(self._timeout / _CHECKS_PER_TIMEOUT):
@@ -36,7 +43,10 @@ class Watchdog:
                         self._report()
             elif checks >= _CHECKS_PER_TIMEOUT:
                 _overdue.append(self._timeout)
-                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
+                if hasattr(signal, "pthread_kill"):  # This also wakes a call that blocks.
+                    signal.pthread_kill(threading.main_thread().ident or 0, number)
+                else:
+                    _thread.interrupt_main(signal.Signals(number))
                 time.sleep(self._timeout)
 
     def close(self) -> None:

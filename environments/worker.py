@@ -1,20 +1,20 @@
 """The program that each worker of a `ProcessBatch` runs."""
 
 import contextlib
+import gc
 import mmap
 import os
 import pickle
-import random
 import select
 import sys
 import threading
 import time
 from multiprocessing.connection import Connection
 
-import numpy as np
-
-from .failures import EnvironmentFailure, failure
-from .host import GymnasiumBatch, episode_seed
+from ..data.seeds import derive_seed, seed_globals
+from .failures import WARNED, EnvironmentFailure, failure
+from .host import GymnasiumBatch
+from .luck import generators_among, reseed
 from .processes import BUSY, DONE, MORE, STEP
 
 _SPIN_SECONDS = 5e-4
@@ -42,7 +42,8 @@ def _next_request(handle: int) -> bytes:
 
 def _serve(connection: Connection, memory: mmap.mmap) -> None:
     sys.path[:] = connection.recv()
-    name, pickled, layout, indices, timeout = connection.recv()
+    name, pickled, layout, indices, timeout, warned = connection.recv()
+    WARNED.update(warned)
     arrays, action, _ = layout.arrays(memory, slice(indices.start, indices.stop))
     handle = connection.fileno()
 
@@ -55,16 +56,19 @@ def _serve(connection: Connection, memory: mmap.mmap) -> None:
     except Exception as error:
         where = f"A worker could not make {name} (--simulator=gymnasium needs no workers)"
         raise failure(where, error) from error
+    # A generator at the top of the user's script comes to every worker in the same state.
+    in_members = {id(generator) for member in batch.generators for generator in member}
+    common = [one for one in generators_among(gc.get_objects()) if id(one) not in in_members]
     with batch:
         while os.write(handle, DONE) and (request := _next_request(handle)):
             if request == STEP:
                 batch.step(action)
-            else:
-                seed = connection.recv()
-                # For environments that ignore their own generator.
-                for module in (random, np.random):
-                    module.seed(episode_seed(seed + 1, indices.start))
-                batch.reset(seed)
+                continue
+            method, argument = connection.recv()
+            if method == "reset":
+                reseed(common, seed := derive_seed(argument + 1, indices.start))
+                seed_globals(seed)
+            getattr(batch, method)(argument)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """The gymnasium wrappers that Lockstep brings."""
 
 import collections
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,6 +19,10 @@ def layers(env: Any) -> Iterator[Any]:
     yield env
     if isinstance(env, gymnasium.Wrapper | VectorWrapper):
         yield from layers(env.env)
+    elif inner := getattr(env, "__dict__", {}).get("tf_agents_env"):
+        yield from layers(inner)
+    elif hasattr(type(env), "wrapped_env"):  # A wrapper of TF-Agents'.
+        yield from layers(env.wrapped_env())
 
 
 def add_key(space: spaces.Space, key: str, part: spaces.Space) -> spaces.Dict:
@@ -41,6 +46,50 @@ def idle_action(space: spaces.Space) -> Any:
         return np.asarray(np.clip(np.zeros(leaf.shape, leaf.dtype), leaf.low, leaf.high))
 
     return map_space(idle, space)
+
+
+class Borrowed(gymnasium.Wrapper):
+    """The user's own object, which stays open."""
+
+    def close(self) -> None:
+        pass
+
+
+class StepLimit(gymnasium.Wrapper):
+    """Truncates episodes after `limit` of its own steps, whatever limits lie inside it.
+
+    Those count what may be shorter steps, such as frames. They are held back until the last step,
+    and then fire, so that the wrappers in between see the episode end too.
+    """
+
+    def __init__(self, env: gymnasium.Env, limit: int | None) -> None:
+        super().__init__(env)
+        self.limit, self._age = limit, 0
+        # gymnasium and TF-Agents name their counters differently.
+        self._counters = [
+            (vars(layer), name)
+            for layer in layers(env)
+            for name in ("_elapsed_steps", "_num_steps")
+            if type(layer).__name__ == "TimeLimit" and name in vars(layer)
+        ]
+
+    def _set_counters(self, value: float) -> None:
+        for attributes, name in self._counters:
+            attributes[name] = value
+
+    def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
+        result, self._age = self.env.reset(seed=seed, options=options), 0
+        if self.limit:
+            self._set_counters(-math.inf)
+        return result
+
+    def step(self, action: Any) -> tuple:
+        self._age += 1
+        if self._age != self.limit:
+            return self.env.step(action)
+        self._set_counters(math.inf)
+        observation, reward, terminated, _, info = self.env.step(action)
+        return observation, reward, terminated, True, info
 
 
 class Latency(gymnasium.Wrapper):
@@ -104,7 +153,10 @@ class Latency(gymnasium.Wrapper):
 
 def atari(env: gymnasium.Env) -> gymnasium.Env:
     """No-op starts, four frames an action, and 84 x 84 grey pixels (Machado et al. 2018)."""
-    if env.spec and env.spec.kwargs.get("frameskip") != 1:
+    arguments = env.spec.kwargs if env.spec else {"frameskip": 1}
+    if arguments.get("obs_type") == "ram":
+        raise UsageError("The atari wrapper shows pixels. For obs_type ram, add --preset=none.")
+    if arguments.get("frameskip") != 1:
         raise UsageError(
             """The atari wrapper skips frames itself. Add --env_kwargs='{"frameskip": 1}'."""
         )

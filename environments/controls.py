@@ -1,0 +1,57 @@
+"""What a batch changes in its environments for a while: the step limit, and whose rewards count."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gymnasium import wrappers
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
+from .wrappers import StepLimit, layers
+
+# They exist to help learning. Any other wrapper of rewards may be what defines the task.
+_REWARD_SCALERS = (
+    *(wrappers.NormalizeReward, wrappers.ClipReward),
+    *(wrappers.vector.NormalizeReward, wrappers.vector.ClipReward),
+)
+_OBSERVATION_SCALERS = (wrappers.NormalizeObservation, wrappers.vector.NormalizeObservation)
+
+
+def _every_layer(env: Any) -> Iterator[Any]:
+    for layer in layers(env):
+        yield layer
+        for member in layer.envs if isinstance(layer, SyncVectorEnv) else ():
+            yield from layers(member)
+
+
+def set_step_limit(env: Any, limit: int | None) -> None:
+    """None brings back the environment's own."""
+    for layer in layers(env):
+        if isinstance(layer, StepLimit):
+            layer.limit = limit
+
+
+def show_own_rewards(env: Any, shown: bool) -> None:
+    """While `shown`, steps pass by the wrappers that normalise or clip rewards."""
+    for layer in _every_layer(env):
+        if isinstance(layer, _REWARD_SCALERS):
+            vars(layer).pop("step", None)
+            if shown:
+                vars(layer)["step"] = lambda action, inner=layer.env: inner.step(action)
+
+
+def _workers_have(env: Any, attribute: str) -> bool:
+    inner = env.unwrapped
+    return isinstance(inner, AsyncVectorEnv) and any(inner.call("has_wrapper_attr", attribute))
+
+
+def hides_own_rewards(env: Any) -> bool:
+    """Whether rewards are normalised in another process, where `show_own_rewards` cannot reach."""
+    return _workers_have(env, "return_rms")
+
+
+def normalizes_observations(env: Any) -> bool:
+    """Whether it keeps statistics of its own, which no evaluation or export would have."""
+    return _workers_have(env, "obs_rms") or any(
+        isinstance(layer, _OBSERVATION_SCALERS) and layer.update_running_mean
+        for layer in _every_layer(env)
+    )
