@@ -17,10 +17,12 @@ import tensorflow as tf
 from ..agents.agent import Agent
 from ..data.errors import UsageError
 from ..data.loops import compiled
+from ..data.tensors import tensor_specs
 from ..data.transition import Nest
 from ..environments.failures import failure
 from ..networks.naming import named_variables
-from .startup import silence
+from .programs import gated, program
+from .silence import silence
 
 _LITE_LIMIT = 2_000_000
 """Multiplications in one call, above which XLA's faster kernels repay its overhead."""
@@ -56,14 +58,15 @@ def prepared(
     """A function of flat tensors or arrays, traced once, or left eager under `--debug`."""
     if tf.config.functions_run_eagerly():
         return lambda *values: function(*map(tf.convert_to_tensor, values))
-    return compiled(function, xla=xla).get_concrete_function(*specs)
+    return gated(program(function, xla=xla).get_concrete_function(*specs))
 
 
 class PureFunction:
     """One of an agent's methods, as a function of its weights too.
 
     Attributes:
-        weights: The Keras variables that it reads.
+        weights: The agent's Keras variables that it reads.
+        others: The further variables that it reads, which it does as they are at each call.
         inputs, outputs: The specs of its arguments and results.
     """
 
@@ -77,6 +80,9 @@ class PureFunction:
         self.weights = [
             own for own in candidates if isinstance(own, keras.Variable) and id(own.value) in read
         ]
+        passed = {id(weight.value) for weight in self.weights}
+        self.others = [variable for variable in traced.variables if id(variable) not in passed]
+        self.device = agent.step.device
         self.outputs = specs_of(traced.structured_outputs)
 
     def current_weights(self) -> list[tf.Tensor]:
@@ -96,6 +102,12 @@ class PureFunction:
         return tf.nest.flatten(self(tensors[:count], *inputs))
 
 
+def best_policy(agent: Agent) -> PureFunction:
+    """The agent's `best_action`, for one observation."""
+    observation = tensor_specs(agent.context.observation_space, 1)
+    return PureFunction(agent, agent.best_action, observation, specs_of(agent.initial_state(1)))
+
+
 class Actor(Protocol):
     """A `PureFunction` on flat lists of arrays."""
 
@@ -108,13 +120,15 @@ class Actor(Protocol):
 class _TensorFlowActor:
     def __init__(self, function: PureFunction, device: str | None) -> None:
         specs = specs_of([*function.weights, *tf.nest.flatten(function.inputs)])
-        self._device = device
+        self._device, self._is_elsewhere = device or function.device, bool(device)
         self._call = prepared(function.flat, specs, xla=not function.needs_python)
         self._weights: Sequence[tf.Tensor] = ()
 
     def load(self, weights: Sequence[tf.Tensor]) -> None:
         with tf.device(self._device):
-            self._weights = [tf.identity(weight) for weight in weights] if self._device else weights
+            self._weights = (
+                [tf.identity(weight) for weight in weights] if self._is_elsewhere else weights
+            )
 
     def __call__(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         with tf.device(self._device):
@@ -187,6 +201,7 @@ def make_actor(function: PureFunction, device: str | None = None) -> Actor:
         work < _LITE_LIMIT
         and on_cpu
         and not function.needs_python
+        and not function.others  # TFLite would freeze them.
         and not tf.config.functions_run_eagerly()
     ):
         try:

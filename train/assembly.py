@@ -1,26 +1,29 @@
 """Building a run's environments and agent from its config."""
 
 import dataclasses
-from typing import Any
+import threading
+from typing import Any, NamedTuple
 
 import keras
-import numpy as np
-from gymnasium import spaces
 
 from ..agents.agent import Agent, Context
 from ..agents.frame_stack import FrameStack
 from ..agents.registry import AGENTS, check_action_space
 from ..agents.settings import AgentSettings
 from ..data.errors import UsageError, unknown
-from ..data.spaces import leaves
 from ..environments.source import EnvironmentSource
 from ..environments.wrappers import WRAPPERS
 from ..networks import critics
 from ..networks.builders import Builder
+from ..networks.models import adopt
+from ..networks.signature import signature
 from . import tasks, trunks
-from .config import Config
+from .config import ELSEWHERE, Config
 from .folder import RunFolder, Spaces
+from .identity import Signature, check_networks
 from .user_code import names_code
+
+_BUILDING = threading.RLock()
 
 
 def _wrapper(wrapper: Any) -> Any:
@@ -32,12 +35,14 @@ def _wrapper(wrapper: Any) -> Any:
 def make_source(config: Config, *, timeout: bool = True) -> EnvironmentSource:
     """What makes the environments of a run that has no task."""
     run = config.run
+    config.require("env", "wrapper", "env_kwargs")
     return EnvironmentSource(
         config.load("env"),
         run.env.removeprefix("instance:"),
         kwargs=run.env_kwargs,
         wrappers=[_wrapper(wrapper) for wrapper in config.load("wrapper")],
         max_episode_steps=run.max_episode_steps,
+        varies_limit=any("max_episode_steps" in stage for stage in run.stages),
         timing=run.timing,
         action_masks=run.action_masks,
         timeout=run.env_timeout if timeout else 0,
@@ -51,31 +56,46 @@ def spaces_of(environment: Any) -> Spaces:
     )
 
 
-def _choices(leaf: Any) -> list:
-    if isinstance(leaf, spaces.Discrete):
-        return [leaf.n, leaf.start]
-    counted = isinstance(leaf, spaces.MultiDiscrete)
-    return np.ravel([leaf.nvec, leaf.start]).tolist() if counted else []
-
-
-def check_spaces(saved: Spaces, found: Spaces, name: str) -> None:
-    """Refuses an environment that the run's policy does not fit."""
-    for kind in ("observation", "action"):
-        old, new = getattr(saved, kind), getattr(found, kind)
-        layouts = [
-            [(path, leaf.shape, _choices(leaf)) for path, leaf in leaves(own)] for own in (old, new)
-        ]
-        if layouts[0] != layouts[1]:
-            raise UsageError(
-                f"The run was trained with the {kind} space {old}, but {name} has {new}."
-            )
+def _saved_builder(config: Config, folder: RunFolder | None) -> Builder | None:
+    needs_code = names_code(config.run.network) and "network" not in config.code
+    return trunks.saved_builder(folder.read_networks()) if needs_code and folder else None
 
 
 def find_builder(config: Config, folder: RunFolder | None) -> Builder:
     """The run's builder. Without the user's code, it rebuilds the trunks saved in `folder`."""
-    needs_code = names_code(config.run.network) and "network" not in config.code
-    saved = trunks.saved_builder(folder.read_networks()) if needs_code and folder else None
-    return saved or trunks.make_builder(config.load("network"))
+    return _saved_builder(config, folder) or trunks.make_builder(config.load("network"))
+
+
+def require_code(config: Config, folder: RunFolder | None, *names: str) -> None:
+    """Asks at once for all the code that making the environments and the agent will take."""
+    network = () if _saved_builder(config, folder) else ("network",)
+    config.require("env", "wrapper", "env_kwargs", *network, *names)
+
+
+class Networks(NamedTuple):
+    """The models that an agent built, in order, from `network` and from `critic_network`."""
+
+    trunks: list[keras.Model]
+    critics: list[keras.Model]
+
+    def signatures(self, config: Config) -> dict[str, Signature]:
+        """Of those that are the user's own, by the name of their setting."""
+        values = config.values()
+        return {
+            name: signature(models[0])
+            for name, models in zip(("network", "critic_network"), self, strict=True)
+            if models and names_code(values[name])
+        }
+
+    def check(self, config: Config, folder: RunFolder, remedy: str = ELSEWHERE) -> None:
+        """Refuses networks from the caller that are not those of the run in `folder`."""
+        given = {name: one for name, one in self.signatures(config).items() if name in config.code}
+        saved = folder.read_config()["identity"]["networks"]
+        if "network" in given.keys() - saved.keys() and (
+            rebuild := trunks.saved_builder(folder.read_networks())
+        ):
+            saved["network"] = signature(adopt(rebuild(None, (), "")))  # type: ignore
+        check_networks(saved, given, remedy)
 
 
 def _critic_builder(config: Config, training: bool) -> Builder | None:
@@ -94,9 +114,9 @@ def make_agent(
     builder: Builder,
     settings: AgentSettings | None = None,
     **context: Any,
-) -> tuple[Agent, list[keras.Model]]:
-    """The agent, and the trunks that it built. `context` holds further fields of its `Context`."""
-    run, built = config.run, []
+) -> tuple[Agent, Networks]:
+    """The agent, and the models that it built. `context` holds further fields of its `Context`."""
+    run, built, critics_built = config.run, [], []
     check_action_space(run.agent, own.action)
 
     def build(*arguments: Any) -> keras.Model:
@@ -116,10 +136,17 @@ def make_agent(
         own.observation, own.action, run.seed, build, own.max_episode_steps, run.frame_stack
     )
     critic_builder = _critic_builder(config, context.get("training", True))
-    whole = dataclasses.replace(whole, critic_builder=critic_builder, **context)
-    keras.utils.set_random_seed(run.seed)
+
+    def build_critic(*arguments: Any) -> keras.Model:
+        critics_built.append(critic_builder(*arguments))  # type: ignore
+        return critics_built[-1]
+
+    whole = dataclasses.replace(whole, critic_builder=critic_builder and build_critic, **context)
     try:
-        agent = FrameStack(make, whole) if run.frame_stack > 1 else make(whole)
+        # Keras takes its seeds from generators that all threads share.
+        with _BUILDING:
+            keras.utils.set_random_seed(run.seed)
+            agent = FrameStack(make, whole) if run.frame_stack > 1 else make(whole)
     except UsageError:
         raise
     except ValueError as error:
@@ -127,4 +154,4 @@ def make_agent(
         raise UsageError(str(error)) from error
     if not built and run.network != "standard":
         raise UsageError(f"{run.agent} has networks of its own. Leave out --network.")
-    return agent, built
+    return agent, Networks(built, critics_built)

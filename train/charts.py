@@ -1,6 +1,5 @@
 """Learning curves and latency charts."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,11 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from ..data.errors import UsageError, unknown
+from ..data.outputs import check_file
 from ..data.paths import user_path
+from ..data.pictures import CHART_SUFFIXES, save_chart
 from .folder import RunFolder
+from .identity import group_alike, is_same
 from .metric_rows import is_number, read_rows
 
-_SUFFIXES = (".png", ".svg", ".pdf", ".jpg")
 _USUAL = (
     "train/return_mean",
     "eval/return_mean",
@@ -34,10 +35,12 @@ _STYLE: Any = {
 }
 
 
-def check_name(path: Path) -> Path:
-    """Refuses a file name that is not a picture's."""
-    if path.suffix.lower() not in _SUFFIXES:
-        raise UsageError(f"{path} must end in one of {', '.join(_SUFFIXES)}.")
+def check_name(path: Path, reserved: bool) -> Path:
+    """Refuses a file name that is not a picture's, or that is taken."""
+    if path.suffix.lower() not in CHART_SUFFIXES:
+        raise UsageError(f"{path} must end in one of {', '.join(CHART_SUFFIXES)}.")
+    if not reserved:
+        check_file(path)
     return path
 
 
@@ -51,7 +54,7 @@ def _panels(count: int, **sharing: Any) -> tuple[Figure, Any]:
     return figure, panels[:count]
 
 
-def _save(figure: Figure, lines: Mapping[str, Any], path: Path) -> None:
+def _save(figure: Figure, lines: Mapping[str, Any], path: Path, reserved: bool) -> None:
     figure.legend(
         lines.values(),
         lines.keys(),
@@ -59,26 +62,26 @@ def _save(figure: Figure, lines: Mapping[str, Any], path: Path) -> None:
         ncols=min(len(lines), 2),
         frameon=False,
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path)
+    save_chart(figure, path, reserved=reserved)
 
 
 def _group(folders: Sequence[RunFolder]) -> dict[str, list[RunFolder]]:
     """The runs that differ only in their seed, under a label."""
-    groups: dict[str, list[RunFolder]] = {}
-    for folder in folders:
-        groups.setdefault(json.dumps(folder.read_config()["settings"] | {"seed": 0}), []).append(
-            folder
+    configs = [folder.read_config() for folder in folders]
+
+    def are_alike(first: int, second: int) -> bool:
+        one, other = (
+            config["settings"] | config["identity"]["data"] | {"seed": 0}
+            for config in (configs[first], configs[second])
         )
+        return one == other and is_same(configs[first]["identity"], configs[second]["identity"])
+
     labelled = {}
-    for text, members in groups.items():
-        settings = json.loads(text)
-        which = (
-            members[0].path
-            if len(members) == 1
-            else f"{len(members)} seeds, {members[0].path}, ..."
-        )
-        labelled[f"{settings.get('agent')} on {settings.get('env')} ({which})"] = members
+    for group in group_alike(len(folders), are_alike):
+        settings, first = configs[group[0]]["settings"], folders[group[0]].path
+        which = first if len(group) == 1 else f"{len(group)} seeds, {first}, ..."
+        label = f"{settings.get('agent')} on {settings.get('env')} ({which})"
+        labelled[label.encode(errors="replace").decode()] = [folders[index] for index in group]
     return labelled
 
 
@@ -91,13 +94,10 @@ def mean_and_range(curves: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
 
 def plot_curves(logdirs: Any, output: str | os.PathLike, metrics: Sequence[str] = ()) -> Path:
     """Draws the runs' metrics. Runs that differ only in seed give a mean and a band."""
-    path = check_name(user_path(output))
-    groups = _group(
-        [
-            RunFolder(logdir)
-            for logdir in ([logdirs] if isinstance(logdirs, str | os.PathLike) else logdirs)
-        ]
-    )
+    paths = [logdirs] if isinstance(logdirs, str | os.PathLike) else logdirs
+    folders, path = [RunFolder(logdir) for logdir in paths], user_path(output)
+    check_name(path, reserved := any(folder.reserves(path) for folder in folders))
+    groups = _group(folders)
     tables = {
         label: [read_rows(folder.metrics) for folder in members]
         for label, members in groups.items()
@@ -136,11 +136,13 @@ def plot_curves(logdirs: Any, output: str | os.PathLike, metrics: Sequence[str] 
                     panel.fill_between(steps, low, high, color=f"C{index}", alpha=0.2, linewidth=0)
             panel.set(title=name, xlabel="environment steps")
             panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-        _save(figure, lines, path)
+        _save(figure, lines, path, reserved)
     return path
 
 
-def plot_sweeps(results: Mapping[str, Sequence[Mapping[str, Any]]], path: Path) -> None:
+def plot_sweeps(
+    results: Mapping[str, Sequence[Mapping[str, Any]]], path: Path, reserved: bool
+) -> None:
     """A panel for each interval: every run's return against latency, with its 95% interval."""
     intervals = sorted({row["interval"] for rows in results.values() for row in rows})
     with mpl.rc_context(_STYLE):
@@ -159,4 +161,4 @@ def plot_sweeps(results: Mapping[str, Sequence[Mapping[str, Any]]], path: Path) 
             panel.set(title=f"interval {interval}", xlabel="latency (ticks)")
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         panels[0].set_ylabel("return")
-        _save(figure, lines, path)
+        _save(figure, lines, path, reserved)

@@ -60,7 +60,8 @@ class Checkpoint(NamedTuple):
         check_format(record, path)
         numbers = [record.get(name, 0) for name in ("seconds", "replicas")]
         is_scored = isinstance(record.get("score"), float) or is_number(record.get("score"))
-        if not (all(map(is_number, numbers)) and is_names(record.get("excluded", []))) or (
+        lists = [record.get(name, []) for name in ("excluded", "acting")]
+        if not (all(map(is_number, numbers)) and all(map(is_names, lists))) or (
             self.path.name.startswith(_BEST) and not is_scored
         ):
             raise self._damaged(f"{path.name} lacks a value, or has one of the wrong kind.")

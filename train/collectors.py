@@ -15,6 +15,7 @@ from ..environments.failures import EnvironmentFailure
 from ..environments.graph import GraphEnvironment
 from .actors import PureFunction, make_actor, specs_of
 from .episode_log import check_finite, diverged
+from .interrupts import waiting
 
 _FEW_ROWS, _FEW_WEIGHTS, _LONG_RUN = 4, 10_000, 400_000
 
@@ -178,7 +179,8 @@ class HostCollector(Collector):
         self._noise, self._time = [leaf.numpy() for leaf in plan.noise], 0
         self._actor.load(plan.weights)
         try:
-            self.roll()
+            with waiting():
+                self.roll()
         except EnvironmentFailure:
             # An environment may choke on the action that its own NaN led to.
             so_far = tf.nest.map_structure(lambda leaf: leaf[: self._time], unroll)

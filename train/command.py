@@ -11,13 +11,15 @@ from typing import Any
 
 from absl import app, flags
 
-from ..data.errors import UsageError, unknown
+from ..data.errors import UsageError
 from ..data.settings import Declaration, Settings, setting
 from . import startup
 from .cli import COMMANDS
-from .config import replaceable_settings
+from .config import replaceable_settings, unknown_setting
 from .config_files import expand_flag_files
+from .console import printable
 from .folder import RunFolder
+from .settings import LaunchSettings
 
 Sections = Mapping[str, Mapping[str, Declaration]]
 Results = Iterable[tuple[Any, str]]
@@ -90,9 +92,7 @@ class Command:
         try:
             _, *rest = values([self.name, *expand_flag_files(arguments)])
         except flags.UnrecognizedFlagError as error:
-            raise unknown(
-                "flag", f"--{error.flagname}", [f"--{name}" for name in declarations]
-            ) from None
+            raise unknown_setting(error.flagname, declarations, "--") from None
         except (flags.Error, UnicodeError) as error:
             raise UsageError(str(error)) from None
         given = {name: values[name].value for name in declarations if values[name].present}
@@ -148,7 +148,7 @@ class ReadOptions(Settings):
         stdout = sys.stdout
         with contextlib.redirect_stdout(sys.stderr if self.json else stdout):
             for result, text in results:
-                print(json.dumps(result) if self.json else text, file=stdout, flush=True)
+                print(json.dumps(result) if self.json else printable(text), file=stdout, flush=True)
 
 
 def reader(
@@ -157,6 +157,7 @@ def reader(
     """A command that shows `main(options, run)`, or with `several` passes a list of runs."""
     own = options.declarations()
     replaceable = {key: value for key, value in replaceable_settings().items() if key not in own}
+    replaceable["device"] = LaunchSettings.declarations()["device"]
 
     def open_and_run(given: dict[str, Any]) -> None:
         chosen = options.pick(given)

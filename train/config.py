@@ -11,11 +11,32 @@ from ..agents.settings import AgentSettings
 from ..data.errors import UsageError, unknown
 from ..data.paths import user_path
 from ..data.settings import Declaration, Settings
+from ..environments.lookup import is_atari
 from ..environments.registry import TASKS
-from . import user_code
-from .config_files import automatic_presets, preset_settings, read_config
+from . import arguments, user_code
+from .config_files import automatic_presets, preset_settings, presets, read_config
+from .moves import contents, is_same_data
 from .settings import LaunchSettings, RunSettings
 from .stages import plan_stages
+
+ELSEWHERE = "Use another --logdir, with --init_from to start from its weights."
+_KNOWN_MODULES = ("", "instance", "ale_py")
+# As Stable-Baselines3, CleanRL and TF-Agents spell our settings.
+_OTHER_NAMES = {
+    **{"gamma": "discount", "discount_factor": "discount", "lr": "learning_rate"},
+    **{"total_timesteps": "steps", "timesteps": "steps", "n_timesteps": "steps"},
+    **{"n_steps": "unroll_length", "num_steps": "unroll_length", "n_envs": "num_envs"},
+    **{"n_epochs": "num_epochs", "update_epochs": "num_epochs", "clip_coef": "clip_range"},
+    **{"ent_coef": "entropy_beta", "vf_coef": "value_weight", "max_grad_norm": "max_gradient_norm"},
+    **{"buffer_size": "replay_capacity", "learning_starts": "warmup_steps"},
+    **{"train_freq": "update_interval", "gradient_steps": "update_interval"},
+    **{"tau": "target_update_share", "target_update_tau": "target_update_share"},
+    **{"exploration_fraction": "epsilon_decay_share", "exploration_final_eps": "end_epsilon"},
+    **{"exploration_initial_eps": "start_epsilon", "target_kl": "kl_target"},
+    **{"net_arch": "hidden_sizes", "policy_kwargs": "hidden_sizes", "policy": "network"},
+    **{"algo": "agent", "algorithm": "agent", "env_id": "env", "eval_freq": "eval_every"},
+    **{"tensorboard_log": "logdir", "root_dir": "logdir", "callback": "hooks", "verbose": "quiet"},
+}
 
 
 def settings_classes() -> Iterator[tuple[str, type[Settings]]]:
@@ -71,15 +92,34 @@ class Config:
         values = {
             name: getattr(part, name) for part in self._parts() for name in part.declarations()
         }
+        values["env_kwargs"] = arguments.store(self.run.env_kwargs)
+        values["stages"] = [arguments.store(stage) for stage in self.run.stages]
         return json.loads(json.dumps(values))
+
+    def require(self, *names: str) -> None:
+        """Refuses, all at once, those of these settings that only a file names code for."""
+        values, missing = self.values(), []
+        for name in (name for name in names if name in values and name not in self.code):
+            items = values[name] if isinstance(values[name], list) else [values[name]]
+            if any(isinstance(item, str) and user_code.names_code(item) for item in items):
+                missing += [(name, item) for item in items]
+        lost = [
+            key
+            for key, value in self.run.env_kwargs.items()
+            if isinstance(value, arguments.Missing) and "env_kwargs" in names
+        ]
+        if missing or lost:
+            raise user_code.refuse(missing, lost)
+
+    def python_values(self) -> dict[str, Any]:
+        """What the caller gave that a run cannot store, for opening the run in this process."""
+        given = "env_kwargs" in self.given
+        return {**self.code, **({"env_kwargs": self.run.env_kwargs} if given else {})}
 
     def load(self, name: str) -> Any:
         """The value of a setting that may hold code, with that code loaded."""
+        self.require(name)
         saved = self.values()[name]
-        if name not in self.code:
-            for item in saved if isinstance(saved, list) else [saved]:
-                if isinstance(item, str) and user_code.names_code(item):
-                    raise user_code.refuse(name, item, "The run's config")
         value = self.code.get(name, saved)
         if not isinstance(saved, list):
             return user_code.load(name, value)
@@ -95,8 +135,30 @@ def _absolute(value: Any, names: Collection[str]) -> Any:
         return [_absolute(item, names) for item in value]
     if not isinstance(value, str | Path) or str(value).lower() in ("", "none", *names):
         return value
-    is_name = "\0" in str(value) or (names and not user_path(value).exists())
+    is_name = "\0" in str(value) or (
+        names and ("://" in str(value) or not user_path(value).exists())
+    )
     return value if is_name else str(user_path(value).resolve())
+
+
+def unknown_setting(name: str, known: Collection[str], dashes: str = "") -> UsageError:
+    """The error for a name that is no setting, with ours for it if it is another library's."""
+    if (ours := _OTHER_NAMES.get(name)) in known:
+        return UsageError(f"Unknown setting {dashes + name!r}. Here that is {dashes}{ours}.")
+    return unknown("flag" if dashes else "setting", dashes + name, [dashes + one for one in known])
+
+
+def _automatic(run: RunSettings) -> list[tuple[str, dict[str, Any]]]:
+    """The presets that apply unasked, with their settings."""
+    module, _, env = run.env.rpartition(":")
+    if not env.startswith("ALE/") and is_atari(env):
+        env = f"ALE/{env}"
+    # An object is used as it was made.
+    kept_out = ("env_kwargs", "wrapper", "frame_stack") if module == "instance" else ()
+    return [
+        (name, {key: value for key, value in preset_settings(name).items() if key not in kept_out})
+        for name in automatic_presets(run.agent, env if module in _KNOWN_MODULES else run.env)
+    ]
 
 
 def _check_names(
@@ -105,7 +167,7 @@ def _check_names(
     for name in names.keys() - own.keys():
         owners = [owner for owner, kind in settings_classes() if name in kind.declarations()]
         if not owners:
-            raise unknown("setting", name, all_declarations())
+            raise unknown_setting(name, all_declarations())
         if not owners[0]:
             raise UsageError(f"{name} cannot be set here. Pass it to train as a flag.")
         raise UsageError(
@@ -128,6 +190,8 @@ def resolve(
     from_file = read_config(Path(launch.config)) if launch.config else {}
     named = launch.preset or LaunchSettings(preset=from_file.get("preset", ())).preset
     from_file.pop("preset", None)
+    if "env_kwargs" in from_file:
+        from_file["env_kwargs"] = arguments.restore(from_file["env_kwargs"])
     chosen = (
         from_file | dict(given) | {name: user_code.label(value) for name, value in code.items()}
     )
@@ -140,6 +204,7 @@ def resolve(
     earlier = {name: own.rules.earlier for name, own in declarations.items()}
     earlier = {name: value for name, value in earlier.items() if value is not None}
     values = earlier | saved["settings"] if saved else {}
+    values["env_kwargs"] = arguments.restore(values.get("env_kwargs", {}))
     for name in applied:
         values |= preset_settings(name)
     values |= {name: 0 for name, own in declarations.items() if own.rules.zero_with in chosen}
@@ -157,10 +222,22 @@ def resolve(
             )
         applied = [*saved["presets"], *applied]
     elif "none" not in named:
-        unasked = automatic_presets(run.agent, run.env.removeprefix("instance:"))
-        applied = unasked + applied
-        for name in reversed(unasked):
-            values = preset_settings(name) | values
+        if not run.env_kwargs:
+            del values["env_kwargs"]
+        for name, settings in reversed(_automatic(run)):
+            applied, values = [name, *applied], settings | values
+    # A preset's arguments go with its wrapper, so the user's own are added to them.
+    for name in (name for name in applied if name in presets()):
+        settings = preset_settings(name)
+        wrappers = RunSettings.pick(values).wrapper
+        if (
+            "env_kwargs" in chosen
+            and wrappers
+            and set(settings.get("wrapper", ())) <= set(wrappers)
+        ):
+            values["env_kwargs"] = (
+                settings.get("env_kwargs", {}) | RunSettings.pick(values).env_kwargs
+            )
     task = TASKS.get(run.env)
     config = Config(
         RunSettings.pick(values),
@@ -175,21 +252,35 @@ def resolve(
     return config
 
 
-def changes(saved: Mapping[str, Any], config: Config) -> dict[str, tuple[Any, Any]]:
-    """The old and new value of each setting that a resumed run changes. Fixed ones are refused."""
-    changed = {
-        name: (saved[name], value)
-        for name, value in config.values().items()
-        if saved.get(name, value) != value
-    }
-    refused = [
-        f"{name}={new} (it has {old})"
-        for name, (old, new) in changed.items()
-        if config.declarations()[name].rules.fixed
-    ]
-    if refused:
-        raise UsageError(
-            f"The run in this folder cannot go on with {', '.join(refused)}. "
-            "Use another --logdir, with --init_from to start from its weights."
-        )
+def changes(saved: Mapping[str, Any], config: Config, folder: Path) -> dict[str, tuple[Any, Any]]:
+    """The old and new value of each setting that differs from the run's. Moved data does not."""
+    old, changed = saved["settings"], {}
+    for name, value in config.values().items():
+        if old.get(name, value) == value:
+            continue
+        if config.declarations()[name].rules.path and is_same_data(
+            name, old[name], value, saved, folder
+        ):
+            continue
+        is_as_stored = saved["format"] == 1 and name == "env_kwargs"
+        if not (is_as_stored and arguments.as_format_1(config.run.env_kwargs) == old[name]):
+            changed[name] = (old[name], value)
     return changed
+
+
+def data_fingerprints(config: Config, folder: Path) -> dict[str, str]:
+    """Of the files that the run reads, by the name of their setting."""
+    values = config.values()
+    read = [
+        name
+        for name, one in config.declarations().items()
+        if one.rules.path and not name.endswith("_cache")
+    ]
+    return {name: found for name in read if (found := contents(values[name], folder))}
+
+
+def refuse_changes(changed: Mapping[str, tuple[Any, Any]], doing: str, remedy: str) -> None:
+    """Raises if there are any."""
+    if changed:
+        listed = ", ".join(f"{name}={new} (it has {old})" for name, (old, new) in changed.items())
+        raise UsageError(f"The run in this folder cannot {doing} with {listed}. {remedy}")

@@ -7,6 +7,17 @@ from typing import Any
 from tqdm import tqdm
 
 
+def printable(line: str) -> str:
+    """The line with escapes for what stdout cannot encode, as may be in a path."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return line.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def warn(line: str) -> None:
+    """Prints a warning on stderr."""
+    note(f"Warning: {line}")
+
+
 def note(line: str) -> None:
     """Prints a line on stderr, clear of any progress bar."""
     tqdm.write(line, sys.stderr)
@@ -31,11 +42,11 @@ class Console:
 
     def say(self, line: str) -> None:
         if not self.quiet:
-            tqdm.write(line, sys.stdout)
+            tqdm.write(printable(line), sys.stdout)
             sys.stdout.flush()
 
     def warn(self, line: str) -> None:
-        note(f"Warning: {line}")
+        warn(line)
 
     def progress(self, step: int, total: int, recent_return: float | None) -> None:
         """Moves the bar."""

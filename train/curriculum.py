@@ -34,12 +34,7 @@ class Curriculum:
         if isinstance(environment, GraphEnvironment):
             environment.step_limit.assign(limit)
             return
-        if session.world.fixed_size is None:
-            environment.close()
-        session.environment = session.driver.collector.environment = session.world.make_limited(
-            environment.num_envs, environment.simulator, limit
-        )
-        session.reset_environments()
+        session.use_environment(session.world.with_limit(environment, limit))
 
     def _enter_stage(self) -> float:
         session = self._session

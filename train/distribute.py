@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from ..data.errors import UsageError
 from ..networks.naming import Variables
-from . import startup, tf_config
+from . import devices, tf_config
 from .config import Config
 from .console import note
 from .settings import LaunchSettings
@@ -41,7 +41,7 @@ class Cluster(Team):
         deadline = threading.Timer(self._timeout, self._give_up)
         deadline.start()
         try:
-            startup.keep_one_device(launch.device)
+            devices.choose(launch.device, hide_others=True)  # The strategy would use them all.
             options = tf.distribute.experimental.CommunicationOptions(timeout_seconds=self._timeout)
             self._strategy = tf.distribute.MultiWorkerMirroredStrategy(
                 communication_options=options

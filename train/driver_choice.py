@@ -11,7 +11,6 @@ from ..data.spaces import leaves
 from ..data.tensors import tensor_specs
 from ..environments.environment import Environment
 from ..environments.graph import GraphEnvironment
-from . import startup
 from .collectors import Collector, GraphCollector, HostCollector
 from .config import Config
 from .drivers import Driver, FusedDriver, StepwiseDriver
@@ -20,14 +19,16 @@ from .replay_driver import ReplayDriver
 _SMALL_WORK = _WORTH_FORKING = 2**23
 
 
-def limit_threads(config: Config, observation_space: spaces.Space) -> None:
-    """Gives small networks the few threads that they can use, whatever the number of cores."""
-    agent = config.agent
+def is_small(config: Config, observation_space: spaces.Space | None = None) -> bool:
+    """Whether the networks are too small to gain from a GPU or from many threads.
+
+    Without a space, as for a task, it is taken for a large one.
+    """
+    if observation_space is None or config.run.network not in ("standard", "dense"):
+        return False
     inputs = sum(math.prod(leaf.shape) for _, leaf in leaves(observation_space))
-    work = agent.update_steps * max(agent.hidden_sizes, default=1) ** 2
-    if config.run.network in ("standard", "dense") and inputs < 1000 and work <= _SMALL_WORK:
-        # With a single thread, XLA would queue all the branches of a fork on it.
-        startup.use_threads(agent.branches)
+    work = config.agent.update_steps * max(config.agent.hidden_sizes, default=1) ** 2
+    return inputs < 1000 and work <= _SMALL_WORK
 
 
 def _make_collector(

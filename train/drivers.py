@@ -12,13 +12,14 @@ import tensorflow as tf
 
 from ..agents.agent import Agent, Fork
 from ..data import tensors
-from ..data.loops import Metrics, as_scalars, average_over, compiled
+from ..data.loops import Metrics, as_scalars, average_over
 from ..data.memory import write_rows
 from ..data.randomness import RandomStream
 from ..data.transition import Nest, Transition
 from .actors import compiling, prepared, specs_of
 from .collectors import Collector, Plan
 from .episode_log import EpisodeLog, mark_steps
+from .programs import program
 
 _MAX_STEPS_IN_A_CALL = 2**17
 
@@ -76,7 +77,7 @@ class Driver(abc.ABC):
 
     def _piece(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """A part of an iteration. Where learning forks, each is an XLA program of its own."""
-        return compiled(function) if self._forks else function
+        return program(function) if self._forks else function
 
     def _begin(self, unroll: Transition) -> tuple[Nest, tf.Tensor]:
         """What the branches learn from, and the unroll's rewards and marks for the episode log."""

@@ -33,7 +33,13 @@ def main(options: Options, runs: list[Any]) -> Results:
     }
     scores = evaluate_runs(runs, **how) if len(runs) > 1 else runs[0].evaluate(**how)
     lines = [f"{own['logdir']}: {format_scores(own)}" for own in scores.get("runs", [])]
-    lines += [f"{name}: {_rounded(value)}" for name, value in scores.items() if name != "runs"]
+    for pooled in scores.get("groups", [scores]):
+        if "logdirs" in pooled:
+            lines += ["", f"On {pooled['env']}: {', '.join(pooled['logdirs'])}"]
+        hidden = ("runs", "env", "logdirs")
+        lines += [
+            f"{name}: {_rounded(value)}" for name, value in pooled.items() if name not in hidden
+        ]
     yield scores, "\n".join(lines)
 
 

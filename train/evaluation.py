@@ -10,9 +10,10 @@ from ..agents.agent import Agent
 from ..data import tensors
 from ..data.loops import compiled
 from ..data.randomness import RandomStream
+from ..data.seeds import derive_seed, seeded_globals
 from ..data.transition import Nest, Transition
 from ..environments.environment import Environment, Step
-from ..environments.episodes import summarize_episodes
+from ..environments.episodes import share_evenly, summarize_episodes
 from .actors import PureFunction, make_actor, specs_of
 from .episode_log import check_finite
 
@@ -49,14 +50,21 @@ class Player:
     """Plays the agent's present weights on a batch of host environments.
 
     Args:
-        max_steps: Where to cut an episode, if the environment has no step limit.
+        max_steps: Where to cut an episode, if anywhere.
+        unlike: Whether the environments may differ from each other, so that each must count evenly.
     """
 
     def __init__(
-        self, agent: Agent, environment: Environment, *, max_steps: int, stochastic: bool = False
+        self,
+        agent: Agent,
+        environment: Environment,
+        *,
+        max_steps: int | None,
+        stochastic: bool = False,
+        unlike: bool = False,
     ) -> None:
         self.agent, self.environment = agent, environment
-        self._cap = np.inf if environment.max_episode_steps else max_steps
+        self._cap, self._unlike = max_steps or np.inf, unlike
         count = environment.num_envs
         inputs = [
             tensors.tensor_specs(environment.observation_space, count),
@@ -71,16 +79,33 @@ class Player:
         self._actor = make_actor(self._function)
         self.cut = 0
 
+    def _shares(self, episodes: int, seed: int) -> np.ndarray:
+        count = self.environment.num_envs
+        if self._unlike:
+            return share_evenly(episodes, count, seed)
+        return np.bincount(np.arange(episodes) % count, minlength=count)
+
     def moves(
         self, episodes: int, seed: int, before_step: Callable[[], None] | None = None
     ) -> Iterator[Move]:
-        """Plays exactly `episodes`. Each environment has a share, so short ones gain nothing."""
+        """Plays exactly `episodes`, for the environments' own rewards.
+
+        Each environment has a share, so short episodes gain nothing.
+        """
+        self.environment.show_own_rewards(True)
+        with seeded_globals(derive_seed(seed)):
+            yield from self._moves(episodes, seed, before_step)
+        self.environment.show_own_rewards(False)
+
+    def _moves(
+        self, episodes: int, seed: int, before_step: Callable[[], None] | None
+    ) -> Iterator[Move]:
         environment, count = self.environment, self.environment.num_envs
         action_specs, state_specs = self._function.outputs[0], self._function.inputs[1]
         actions, states = len(tf.nest.flatten(action_specs)), len(tf.nest.flatten(state_specs))
         sampling = Sampling(self.agent, seed)
         draw = compiled(lambda: tf.nest.flatten(sampling.noise(count)), xla=False)
-        left = np.bincount(np.arange(episodes) % count, minlength=count)
+        left = self._shares(episodes, seed)
         self._actor.load(self._function.current_weights())
         self.cut = 0
         while left.any():
@@ -117,6 +142,7 @@ class Player:
     def evaluate(self, episodes: int, seed: int, warn: Callable[[str], None]) -> dict[str, Any]:
         """The statistics of the episodes' returns and lengths."""
         running, finished = np.zeros((2, self.environment.num_envs)), []
+        shares, weights = self._shares(episodes, seed), []
         for time, (observation, _, action, step, counted) in enumerate(self.moves(episodes, seed)):
             running[0] += step.reward
             running[1] += 1
@@ -131,8 +157,10 @@ class Player:
             running *= counted
             if (done := counted & (step.terminated | step.truncated)).any():
                 finished.append(running[:, done])
+                weights += (1 / shares[done]).tolist()
                 running[:, done] = 0
-        scores = summarize_episodes(*np.concatenate(finished, axis=1))
+        returns, lengths = np.concatenate(finished, axis=1)
+        scores = summarize_episodes(returns, lengths, weights if self._unlike else None)
         self.report_cuts(episodes, warn)
         return scores | ({"episodes_cut": self.cut} if self.cut else {})
 
@@ -141,7 +169,7 @@ class Player:
         if self.cut:
             warn(
                 f"{self.cut} of {episodes} episodes were cut at the cap of {self._cap:,} steps, "
-                f"since {self.environment.name} has no step limit. "
+                f"before {self.environment.name} ended them. "
                 "Set --max_episode_steps or --eval_max_steps."
             )
 

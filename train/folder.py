@@ -1,24 +1,29 @@
 """A run's folder: what it holds, and who may write there."""
 
+import contextlib
 import importlib.metadata
 import json
 import os
 import platform
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import filelock
 from gymnasium import spaces
 
+from ..data import outputs
 from ..data.errors import UsageError
-from ..data.outputs import write_text
 from ..data.paths import user_path
 from ..data.spaces import space_from_json, space_to_json
-from .config import Config
+from .config import Config, all_declarations
 from .config_files import read_table
+from .metric_rows import is_number
+from .moves import follow
 
-FORMAT = 1
+FORMAT = 2
 _MAX_BYTES = 2**28
+_DEFAULT_OUTPUTS = ("video.mp4", "curves.png", "sweep.png")
 _PACKAGES = ("lockstep-rl", "tensorflow", "keras", "gymnasium", "numpy")
 
 
@@ -46,6 +51,26 @@ def check_format(record: dict[str, Any], path: Path) -> None:
         )
 
 
+def _upgrade(saved: dict[str, Any]) -> None:
+    """Gives the config of an earlier format what the present one has."""
+    if saved["format"] == 1:
+        saved["identity"] = {"environment": {}, "networks": {}, "data": {}}
+        if saved["settings"].get("eval_max_steps") == 10_000:  # The default, which is now none.
+            saved["settings"]["eval_max_steps"] = None
+
+
+def _is_identity(value: Any) -> bool:
+    def holds(part: str, is_entry: Callable[[Any], bool]) -> bool:
+        return isinstance(value.get(part), dict) and all(map(is_entry, value[part].values()))
+
+    return (
+        isinstance(value, dict)
+        and holds("environment", lambda entry: isinstance(entry, str))
+        and holds("data", lambda entry: isinstance(entry, str))
+        and holds("networks", lambda entry: isinstance(entry, list) and all(map(is_number, entry)))
+    )
+
+
 class RunFolder:
     """Reads and writes the files that describe a run."""
 
@@ -57,27 +82,41 @@ class RunFolder:
         self.metrics = self.path / "metrics.jsonl"
         self.hyper = self.path / "hyper.txt"
         self.task = self.path / "task"
+        self.videos = self.path / "videos"
         self._config = self.path / "config.json"
         self._spaces = self.path / "spaces.json"
         self._networks = self.path / "networks.json"
 
     def lock(self) -> filelock.BaseFileLock:
         """Makes the folder and claims it, until the lock is released or the process ends."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock", blocking=False, thread_local=False)
-        try:
+        for folder in (self.checkpoints, self.task, self.videos):
+            outputs.check_inside(self.path, folder)
+        file = self.path / ".lock"
+        lock = filelock.FileLock(file, blocking=False, thread_local=False)
+        with outputs.writing(self.path), contextlib.suppress(filelock.Timeout):
+            self.path.mkdir(parents=True, exist_ok=True)
+            if file.is_symlink():
+                file.unlink()
             lock.acquire()
-        except filelock.Timeout:
+        if not lock.is_locked:
             raise UsageError(
                 f"Another trainer is using {self.path}. Stop it, or use another --logdir."
-            ) from None
+            )
         return lock
+
+    def reserves(self, output: Path) -> bool:
+        """Whether this is where a command writes by default, so that what is there is ours."""
+        return output.name in _DEFAULT_OUTPUTS and output.parent.resolve() == self.path.resolve()
+
+    def has_checkpoints(self) -> bool:
+        """Whether anything was saved here, whole or not."""
+        return any(self.checkpoints.glob("[!.]*"))
 
     def resumable_config(self) -> dict[str, Any] | None:
         """The saved config, or None if training here would replace nothing of worth."""
         if self._config.exists():
             saved = self.read_config()
-            return saved if any(self.checkpoints.glob("[!.]*")) else None
+            return saved if self.has_checkpoints() else None
         for path in (self.checkpoints, self.metrics, self.hyper, self._spaces, self._networks):
             if path.exists():
                 raise UsageError(
@@ -87,13 +126,20 @@ class RunFolder:
         return None
 
     def read_config(self) -> dict[str, Any]:
-        """The saved `settings` and `presets`."""
+        """The saved `settings`, `presets` and `identity`. Paths follow a project that has moved."""
         if not self._config.exists():
             raise UsageError(f"There is no run in {self.path}: it has no config.json.")
         saved = read_table(self._config)
         check_format(saved, self._config)
         if not isinstance(saved.get("settings"), dict) or not is_names(saved.get("presets")):
             raise UsageError(f"{self._config} is damaged: it lacks its settings or presets.")
+        _upgrade(saved)
+        if not _is_identity(saved.get("identity")):
+            raise UsageError(f"{self._config} is damaged: its identity is not whole.")
+        settings, origin = saved["settings"], saved.get("logdir")
+        for name, declaration in all_declarations().items():
+            if declaration.rules.path and name in settings and isinstance(origin, str) and origin:
+                settings[name] = follow(settings[name], origin, self.path.resolve())
         return saved
 
     def read_spaces(self) -> Spaces:
@@ -111,19 +157,24 @@ class RunFolder:
         trunks = read_table(self._networks, _MAX_BYTES).get("trunks")
         return trunks if isinstance(trunks, list) else []
 
-    def write(self, config: Config, own: Spaces, networks: list[Any]) -> None:
-        """Describes the run."""
+    def write(
+        self, config: Config, own: Spaces, networks: list[Any], identity: dict[str, Any]
+    ) -> None:
+        """Describes the run, and clears away what a killed trainer was writing."""
+        outputs.remove_leftovers(self.checkpoints)
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
         record = {
             "format": FORMAT,
             "versions": versions | {"python": platform.python_version()},
             "presets": config.presets,
             "settings": config.values(),
+            "logdir": str(self.path.resolve()),
+            "identity": identity,
         }
-        write_text(self._config, json.dumps(record, indent=1) + "\n")
+        outputs.write_text(self._config, json.dumps(record, indent=1) + "\n")
         described = {name: space_to_json(getattr(own, name)) for name in ("observation", "action")}
-        write_text(
+        outputs.write_text(
             self._spaces,
             json.dumps(described | {"max_episode_steps": own.max_episode_steps}) + "\n",
         )
-        write_text(self._networks, json.dumps({"trunks": networks}) + "\n")
+        outputs.write_text(self._networks, json.dumps({"trunks": networks}) + "\n")

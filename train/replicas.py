@@ -5,7 +5,6 @@ new network namespace, which has only a loopback interface, and starts them ther
 """
 
 import contextlib
-import fcntl
 import json
 import os
 import pickle
@@ -24,7 +23,7 @@ from typing import Any
 import cloudpickle
 
 from ..data.errors import UsageError
-from ..data.machine import available_cores
+from ..data.machine import available_cores, has_posix
 from ..environments.worker import exit_with_parent
 from . import startup
 from .settings import LaunchSettings
@@ -50,6 +49,8 @@ def private_network() -> list[str] | None:
 
 def raise_loopback() -> None:
     """Turns on the loopback interface of a new namespace."""
+    import fcntl  # Windows has none.
+
     with socket.socket() as handle:
         fcntl.ioctl(handle, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
 
@@ -91,6 +92,8 @@ def _start(prefix: Sequence[str], *arguments: object, **options: Any) -> subproc
 def fit_replicas(settings: Mapping[str, Any]) -> None:
     """Trains with `settings["replicas"]` workers, and returns once all have finished."""
     launch = LaunchSettings.pick(settings)
+    if not has_posix():
+        raise UsageError("replicas needs Linux or macOS. Leave it out, or use WSL.")
     prefix = [] if launch.open_ports else private_network()
     if prefix is None:
         raise UsageError(

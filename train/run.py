@@ -11,25 +11,34 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from ..agents.agent import Agent
-from ..data import tensors
+from ..data import outputs
 from ..data.errors import UsageError
 from ..data.paths import user_path
-from ..data.randomness import seeded_globals
+from ..data.pictures import save_chart
+from ..data.seeds import seeded_globals
+from ..environments.description import differences
 from ..environments.episodes import confidence_interval
-from . import assembly, patterns, saved_model
-from .actors import PureFunction, specs_of
+from . import assembly, devices, patterns, programs, saved_model, startup
+from .actors import best_policy
 from .checkpoints import Checkpoint, Checkpoints, Damaged, assign_all
-from .config import resolve
-from .console import note
+from .config import Config, changes, data_fingerprints, refuse_changes, resolve
+from .console import note, warn
+from .driver_choice import is_small
 from .folder import RunFolder
+from .identity import group_alike
 from .recording import record
 from .tasks import make_task
+from .user_code import names_code
 from .world import TaskWorld, UserWorld, World, make_world
 
 PathLike = str | os.PathLike
 _EVALUATION_SEED, _RECORDING_SEED = 1_000_003, 2_000_003
+_SCORED = ("env", "env_kwargs", "wrapper", "max_episode_steps", "latency", "interval")
+_NETWORKS = ("network", "critic_network")
+_FILE_SUFFIXES = (".npz", ".npy", ".h5", ".hdf5", ".pkl", ".csv", ".json", ".zip", ".mp4", ".gif")
 
 
 def _check_play(episodes: int | None, seed: int = 0) -> None:
@@ -41,33 +50,69 @@ def _check_play(episodes: int | None, seed: int = 0) -> None:
             raise UsageError(f"{name}={value!r} must be a whole number of at least {least}.")
 
 
+def _task_settings(run: "Run") -> dict[str, Any]:
+    config = run.config
+    names = [*_SCORED, *(config.task.declarations() if config.task else ())]
+    values = config.values() | data_fingerprints(config, run.folder.path)
+    return {name: values[name] for name in names if not name.endswith("_cache")}
+
+
 class Run:
     """A run folder. Its methods do what the commands of the same names do.
 
     Args:
         logdir: The folder.
         checkpoint: "best", "last" or a step.
+        device: As for training.
         **settings: Settings to use in place of the saved ones, such as `eval_data`. Opening a run
             imports nothing, so an `env`, `wrapper` or custom `network` that is code goes here.
     """
 
-    def __init__(self, logdir: PathLike, checkpoint: str | int = "best", **settings: Any) -> None:
+    def __init__(
+        self,
+        logdir: PathLike,
+        checkpoint: str | int = "best",
+        *,
+        device: str = "auto",
+        **settings: Any,
+    ) -> None:
         self.folder, self._which, self._given = RunFolder(logdir), checkpoint, settings
+        self._device_name = device
+        self._scored_on: dict[str, str] = {}
 
     @functools.cached_property
-    def config(self) -> Any:
+    def config(self) -> Config:
         """The run's settings."""
-        return resolve(self._given, saved=self.folder.read_config())
+        startup.check_backend()
+        saved = self.folder.read_config()
+        config = resolve(self._given, saved=saved)
+        refused = {}
+        for name, (old, new) in changes(saved, config, self.folder.path).items():
+            rules = config.declarations()[name].rules
+            # Code is known by what it does, and other data or environments may be tried.
+            is_code = rules.code and (name not in _NETWORKS or names_code(new))
+            is_data = rules.path and not rules.built_in
+            if rules.fixed and not (is_code or is_data or rules.replaceable):
+                refused[name] = (old, new)
+        refuse_changes(refused, "be opened", "Leave that out.")
+        return config
+
+    @functools.cached_property
+    def _device(self) -> str:
+        space = None if self.config.task else self.folder.read_spaces().observation
+        return devices.choose(
+            self._device_name,
+            is_small=is_small(self.config, space),
+            hide_others=startup.owns_process.is_set(),
+        )[0]
 
     def _load(self, agent: Agent, checkpoint: Checkpoint) -> None:
         variables, saved = agent.model_variables(), checkpoint.shapes()
+        if acting := checkpoint.record().get("acting"):
+            variables |= {name: one for name, one in agent.variables().items() if name in acting}
         if missing := {name: own for name, own in variables.items() if name not in saved}:
-            inputs = (
-                tensors.tensor_specs(agent.context.observation_space, 1),
-                specs_of(agent.initial_state(1)),
-            )
-            acting = set(map(id, PureFunction(agent, agent.best_action, *inputs).weights))
-            if needed := [name for name, own in missing.items() if id(own) in acting]:
+            read = set(map(id, best_policy(agent).weights))
+            if needed := [name for name, own in missing.items() if id(own) in read]:
                 raise UsageError(
                     f"{checkpoint.path} lacks weights that the policy needs: {', '.join(needed)}. "
                     "They were excluded from it, or it is from another network."
@@ -81,26 +126,33 @@ class Run:
         """The agent with the checkpoint's weights, for acting only."""
         builder = assembly.find_builder(self.config, self.folder)
         *preferred, last_resort = Checkpoints(self.folder.checkpoints).candidates(self._which)
-        with seeded_globals(self.config.run.seed):
-            agent, _ = assembly.make_agent(
+        with seeded_globals(self.config.run.seed), tf.device(self._device):
+            agent, networks = assembly.make_agent(
                 self.config, self.folder.read_spaces(), builder, training=False
             )
-        for checkpoint in preferred:
-            try:
-                self._load(agent, checkpoint)
-                return agent
-            except Damaged as error:
-                note(f"Warning: {error} Trying another.")
-        self._load(agent, last_resort)
+            networks.check(self.config, self.folder, "Pass the one that it was.")
+            for checkpoint in preferred:
+                try:
+                    self._load(agent, checkpoint)
+                    return agent
+                except Damaged as error:
+                    warn(f"{error} Trying another.")
+            self._load(agent, last_resort)
         return agent
 
     @contextlib.contextmanager
     def world(self, **settings: Any) -> Iterator[World]:
         """The run's environment or task, for a `with` block."""
-        config = resolve(self._given | settings, saved=self.folder.read_config())
-        with seeded_globals(config.run.seed):
-            world = make_world(config, self.folder, note, lambda line: note(f"Warning: {line}"))
+        saved = self.folder.read_config()
+        config = resolve(self._given | settings, saved=saved)
+        assembly.require_code(config, self.folder)
+        with seeded_globals(config.run.seed), tf.device(self._device), programs.one_run():
+            world = make_world(config, self.folder, note, warn)
             with contextlib.closing(world):
+                # The caller knows of what a setting changes.
+                is_as_set = not changes(saved, config, self.folder.path).keys() - {"eval_max_steps"}
+                if is_as_set and (text := world.compare(saved["identity"]["environment"])[0]):
+                    warn(text)
                 yield world
 
     def _check_split(self, split: str | None) -> None:
@@ -119,8 +171,11 @@ class Run:
         """Plays episodes that training did not see. `render` shows them live, one after another."""
         self._check_split(split)
         _check_play(episodes, seed)
+        if seed and self.config.task and not stochastic:
+            warn(f"The episodes of {self.config.run.env} are fixed, so seed changes only samples.")
         seed += _EVALUATION_SEED
         with self.world() as world:
+            self._scored_on = world.description()
             if not render:
                 return world.evaluate(
                     self.agent, split=split, episodes=episodes, seed=seed, stochastic=stochastic
@@ -132,15 +187,23 @@ class Run:
                     episodes or 3, seed, note
                 )
 
+    def has_same_task(self, other: "Run") -> bool:
+        """Whether the two were last evaluated on the same environment and data."""
+        first, second = (_task_settings(run) for run in (self, other))
+        return first == second and not differences(self._scored_on, other._scored_on)
+
     def export(self, output: PathLike, *, format: str = "auto") -> Path:
         """Writes a SavedModel, TFLite for a `.tflite` name, or with "tf_agents" its policy."""
-        agent, task = self.agent, make_task(self.config, self.folder, note)
-        with contextlib.closing(task) if task else contextlib.nullcontext():
-            return saved_model.export(agent, user_path(output), format, task)
+        agent, wrappers = self.agent, self.config.run.wrapper
+        with tf.device(self._device):
+            task = make_task(self.config, self.folder, note)
+            with contextlib.closing(task) if task else contextlib.nullcontext():
+                return saved_model.export(agent, user_path(output), format, task, wrappers)
 
     def predict(self, input: PathLike, **options: Any) -> Iterator[dict[str, Any]]:
         """A task's answer for each input in a file or folder. Takes the command's options."""
-        task = make_task(self.config, self.folder, note)
+        with tf.device(self._device):
+            task = make_task(self.config, self.folder, note)
         if task is None:
             raise UsageError(
                 "predict is for the localization and permutation tasks. "
@@ -151,7 +214,14 @@ class Run:
         if not takes_any and (strays := options.keys() - parameters.keys()):
             raise UsageError(f"{', '.join(strays)} does not apply to {self.config.run.env}.")
         with contextlib.closing(task):
-            yield from task.predict(self.agent, user_path(input), **options)
+            results = iter(task.predict(self.agent, user_path(input), **options))
+            while True:
+                # The caller's code, between the results, stays on the caller's device.
+                with tf.device(self._device):
+                    result = next(results, None)
+                if result is None:
+                    return
+                yield result
 
     def visualize(
         self, output: PathLike, episodes: int = 1, *, split: str | None = None, seed: int = 0
@@ -164,17 +234,14 @@ class Run:
         path = user_path(output)
         with self.world() as world:
             if isinstance(world, TaskWorld) and path.suffix.lower() == ".png":
-                figure = world.task.chart(self.agent, split=split)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                figure.savefig(path)
+                outputs.check_file(path)
+                save_chart(world.task.chart(self.agent, split=split), path)
                 return path
             check_name(path)
-            return write_video(
-                path,
-                *world.frames(
-                    self.agent, split=split, episodes=episodes, seed=seed + _EVALUATION_SEED
-                ),
+            frames = world.frames(
+                self.agent, split=split, episodes=episodes, seed=seed + _EVALUATION_SEED
             )
+            return write_video(path, *frames, reserved=self.folder.reserves(path))
 
     def record(
         self, output: PathLike, episodes: int = 100, *, stochastic: bool = False, seed: int = 0
@@ -182,6 +249,10 @@ class Run:
         """Writes episodes as a Minari dataset, in a new folder."""
         _check_play(episodes, seed)
         path = user_path(output)
+        if path.suffix.lower() in _FILE_SUFFIXES:
+            raise UsageError(
+                f"record writes a Minari dataset, not a {path.suffix} file. Name a folder."
+            )
         with self.world() as world:
             seed += _RECORDING_SEED
             record(self.config, world, self.agent, path, episodes, seed, stochastic)
@@ -225,16 +296,7 @@ def _open(runs: Sequence[Run | PathLike]) -> list[Run]:
     return [run if isinstance(run, Run) else Run(run) for run in runs]
 
 
-def evaluate_runs(
-    runs: Sequence[Run | PathLike], episodes: int | None = None, **options: Any
-) -> dict[str, Any]:
-    """The mean of each score over several runs, with each run's own under `runs`.
-
-    `return_std` and `return_ci95` are across the runs' means.
-    """
-    results = [
-        {"logdir": str(run.folder.path), **run.evaluate(episodes, **options)} for run in _open(runs)
-    ]
+def _pool(results: list[dict[str, Any]]) -> dict[str, Any]:
     shared = [
         name
         for name in results[0]
@@ -244,9 +306,34 @@ def evaluate_runs(
     return {name: float(np.mean([own[name] for own in results])) for name in shared} | {
         "episodes": sum(own["episodes"] for own in results),
         "return_std": float(np.std(means)),
-        "return_ci95": confidence_interval(means),
-        "runs": results,
+        "return_ci95": confidence_interval(means) if len(means) > 1 else results[0]["return_ci95"],
     }
+
+
+def evaluate_runs(
+    runs: Sequence[Run | PathLike], episodes: int | None = None, **options: Any
+) -> dict[str, Any]:
+    """The mean of each score over several runs, with each run's own under `runs`.
+
+    `return_std` and `return_ci95` are across the runs' means. Runs on different environments or
+    data have no common mean: each of the `groups` then has its own, with its `env` and `logdirs`.
+    """
+    opened = _open(runs)
+    results = [
+        {"logdir": str(run.folder.path), **run.evaluate(episodes, **options)} for run in opened
+    ]
+    groups = group_alike(len(opened), lambda one, other: opened[one].has_same_task(opened[other]))
+    if len(groups) == 1:
+        return _pool(results) | {"runs": results}
+    pooled = [
+        {
+            "env": opened[group[0]].config.run.env,
+            "logdirs": [results[index]["logdir"] for index in group],
+            **_pool([results[index] for index in group]),
+        }
+        for group in groups
+    ]
+    return {"groups": pooled, "runs": results}
 
 
 def sweep_runs(
@@ -259,9 +346,8 @@ def sweep_runs(
     """Sweeps each run, draws them in one chart, and returns their results by folder."""
     from .charts import check_name, plot_sweeps
 
-    path = check_name(user_path(output))
-    results = {
-        str(run.folder.path): run.sweep(latencies, intervals, episodes) for run in _open(runs)
-    }
-    plot_sweeps(results, path)
+    opened, path = _open(runs), user_path(output)
+    check_name(path, reserved := any(run.folder.reserves(path) for run in opened))
+    results = {str(run.folder.path): run.sweep(latencies, intervals, episodes) for run in opened}
+    plot_sweeps(results, path, reserved)
     return results

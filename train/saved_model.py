@@ -3,24 +3,36 @@
 import json
 import keyword
 import re
-import shutil
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from ..agents.agent import Agent
-from ..data import tensors
+from ..data import outputs, tensors
 from ..data.errors import UsageError, unknown
+from ..data.fingerprints import digest
 from ..data.loops import compiled
 from ..data.spaces import leaves, space_to_json
 from ..data.transition import Nest
 from ..environments.task import Task
-from .startup import silence
+from .config_files import read_table
+from .folder import is_names
+from .silence import silence
+from .tensorflow_paths import disk_errors, plain_name
 
 FORMATS = ("auto", "saved_model", "tflite", "tf_agents")
+_OTHER_FORMATS = (
+    *(".onnx", ".h5", ".hdf5", ".keras", ".pb", ".pt", ".pth", ".pkl", ".npz", ".zip", ".gz"),
+    *(".tar", ".safetensors", ".mlmodel", ".mlpackage", ".lite", ".ckpt", ".json"),
+)
+_GRAPH, _DESCRIPTION = "saved_model.pb", "assets.extra/lockstep.json"
+_MAX_DESCRIPTION_BYTES = 2**28
+_FILES_OF_0_2_0 = (
+    *(_GRAPH, "fingerprint.pb"),
+    *("variables/variables.index", "variables/variables.data-00000-of-00001"),
+)
 
 
 def _paths(nest: Nest, path: tuple = ()) -> list[tuple]:
@@ -114,25 +126,32 @@ class Interface:
         }
 
 
-def _write_saved_model(agent: Agent, path: Path, task: Task | None) -> None:
-    interface = Interface(agent)
-    signatures = interface.signatures() | (task.signatures(agent) if task else {})
+def _write_saved_model(agent: Agent, folder: Path, task: Task | None) -> None:
+    signatures = Interface(agent).signatures() | (task.signatures(agent) if task else {})
     # Tracking the Keras models instead of their variables would double the file.
     module = tf.Module()
     module.weights = list(
         {id(own): own for function in signatures.values() for own in function.variables}.values()
     )
-    tf.saved_model.save(module, str(path), signatures)
-    (path / "assets.extra").mkdir()
-    (path / "assets.extra" / "lockstep.json").write_text(json.dumps(interface.describe()) + "\n")
+    with plain_name(folder) as name, disk_errors():
+        tf.saved_model.save(module, str(name), signatures)
 
 
-def _write_tflite(agent: Agent, path: Path, task: Task | None) -> None:
-    source = path.with_name("source")
-    _write_saved_model(agent, source, None)
+def _write_tf_agents(agent: Agent, folder: Path, task: Task | None) -> None:
+    from .tf_agents import save_policy
+
+    with plain_name(folder) as name, disk_errors():
+        save_policy(agent, name)
+
+
+def _convert_to_tflite(agent: Agent, scratch: Path) -> bytes:
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    scratch.mkdir()
+    _write_saved_model(agent, scratch, None)
     try:
-        with silence():
-            path.write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(source)).convert())
+        with silence(), plain_name(scratch) as name:
+            content = tf.lite.TFLiteConverter.from_saved_model(str(name)).convert()
     except Exception as error:
         operations = sorted(set(re.findall(r"'(tf\.\w+)' op", str(error))))
         cause = (
@@ -141,46 +160,61 @@ def _write_tflite(agent: Agent, path: Path, task: Task | None) -> None:
         raise UsageError(
             f"This policy does not convert: {cause}. Export a SavedModel instead."
         ) from None
+    model = flatbuffer_utils.convert_bytearray_to_object(content)
+    model.description = outputs.MARK
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
-def _write_tf_agents(agent: Agent, path: Path, task: Task | None) -> None:
-    from .tf_agents import save_policy
+def _is_our_tflite(path: Path) -> bool:
+    """Those of 0.2.0 have no mark, and are known by their signature and their last layer."""
+    if outputs.is_marked(path):
+        return True
+    with path.open("rb") as file:
+        content = file.read() if file.read(8)[4:] == b"TFL3" else b""
+    has_our_head = re.search(rb"\blinear(_\d+)+/MatMul|/per_item(_\d+)+/", content)
+    return bool(has_our_head and b"serving_default" in content and b"\0action" in content)
 
-    save_policy(agent, path)
+
+def _our_files(folder: Path) -> list[str]:
+    """The files of an earlier export, unless someone has saved another model over it."""
+    try:
+        record = read_table(folder / _DESCRIPTION, _MAX_DESCRIPTION_BYTES)
+    except UsageError:
+        return []
+    graph = folder / _GRAPH
+    if graph.is_file() and record.get("graph") not in (None, digest(graph.read_bytes())):
+        return []
+    listed = record["files"] if is_names(record.get("files")) else _FILES_OF_0_2_0
+    return [name for name in outputs.files_in(folder) if name in (*listed, _DESCRIPTION)]
 
 
-def export(agent: Agent, output: Path, format: str = "auto", task: Task | None = None) -> Path:
-    """Writes the export beside `output`, then moves it there. It replaces only an export."""
+def export(
+    agent: Agent,
+    output: Path,
+    format: str = "auto",
+    task: Task | None = None,
+    wrappers: Sequence[str] = (),
+) -> Path:
+    """Writes the export, over nothing but an earlier one. `wrappers` are named in it."""
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
-    if format == "auto":
-        format = "tflite" if output.suffix.lower() == ".tflite" else "saved_model"
-    if format == "tflite":
-        replaceable = not output.is_dir()
-    else:
-        ours = {
-            "saved_model.pb",
-            "fingerprint.pb",
-            "policy_specs.pbtxt",
-            "variables",
-            "assets",
-            "assets.extra",
-        }
-        names = {path.name for path in output.iterdir()} if output.is_dir() else set()
-        replaceable = (
-            not output.is_file() and names <= ours and (not names or "saved_model.pb" in names)
+    suffix = output.suffix.lower()
+    if format == "tflite" or (format, suffix) == ("auto", ".tflite"):
+        with outputs.new_file(output, _is_our_tflite) as partial:
+            partial.write_bytes(_convert_to_tflite(agent, partial.with_name("source")))
+        return output
+    if format == "auto" and suffix in _OTHER_FORMATS:
+        raise UsageError(
+            f"Lockstep writes no {suffix} file. Name a folder for a SavedModel, or a .tflite file."
         )
-    if not replaceable:
-        raise UsageError(f"{output} exists and holds more than an export. Give another --output.")
-    write = {
-        "saved_model": _write_saved_model,
-        "tflite": _write_tflite,
-        "tf_agents": _write_tf_agents,
-    }[format]
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".export") as scratch:
-        write(agent, Path(scratch) / "new", task)
-        if output.is_dir():
-            output.rename(Path(scratch) / "old")
-        shutil.move(Path(scratch) / "new", output)
+    write = _write_tf_agents if format == "tf_agents" else _write_saved_model
+    with outputs.new_folder(output, ours=_our_files(output), last=_GRAPH) as partial:
+        write(agent, partial, task)
+        record = Interface(agent).describe() | {
+            "wrappers": list(wrappers),
+            "files": outputs.files_in(partial),
+            "graph": digest((partial / _GRAPH).read_bytes()),
+        }
+        (partial / _DESCRIPTION).parent.mkdir(exist_ok=True)
+        (partial / _DESCRIPTION).write_text(json.dumps(record) + "\n")
     return output

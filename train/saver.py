@@ -1,12 +1,16 @@
 """What a trainer saves, when, and how it resumes."""
 
+import contextlib
+import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import tensorflow as tf
+
 from ..data.errors import UsageError
-from ..networks.naming import Variables
+from ..networks.naming import Variables, tensorflow_variable
 from .checkpoints import Checkpoint, Checkpoints, Damaged, assign_all
 from .patterns import matching, summarize
 from .settings import RunSettings
@@ -15,7 +19,11 @@ _LEAST_SECONDS, _TRAINING_PER_SAVE = 10.0, 50
 
 
 class Saver:
-    """Saves `variables`, less the excluded ones. The best checkpoint holds only `learned`.
+    """Saves `variables`, less the excluded ones. The best checkpoint holds only what acts.
+
+    Args:
+        learned: The variables that hold what was learned.
+        acting: Gives the further variables that the policy reads.
 
     Attributes:
         best_score, best_step: The best evaluation so far, where higher is better.
@@ -27,7 +35,9 @@ class Saver:
         settings: RunSettings,
         variables: Variables,
         learned: Variables,
+        acting: Callable[[], Variables],
     ) -> None:
+        self._acting = functools.cache(acting)
         self._checkpoints, self._settings = checkpoints, settings
         self._variables, self._learned = variables, learned
         self._excluded = matching(variables, settings.checkpoint_exclude, "checkpoint_exclude")
@@ -43,9 +53,8 @@ class Saver:
         kept = {
             name: variable for name, variable in variables.items() if name not in self._excluded
         }
-        self._checkpoints.save(
-            step, kept, record | {"excluded": sorted(variables.keys() - kept.keys())}, **how
-        )
+        names = {"excluded": sorted(variables.keys() - kept.keys()), "acting": list(self._acting())}
+        self._checkpoints.save(step, kept, record | names, **how)
 
     def is_overdue(self) -> bool:
         """Whether the clock calls for a checkpoint."""
@@ -64,8 +73,27 @@ class Saver:
     def offer(self, step: int, score: float) -> None:
         """Keeps the weights if no earlier ones scored higher."""
         if score >= self.best_score:
-            self._write(step, self._learned, {"score": score}, best=True)
+            self._write(step, self._learned | self._acting(), {"score": score}, best=True)
             self.best_score, self.best_step = score, step
+
+    @contextlib.contextmanager
+    def best_weights(self) -> Iterator[None]:
+        """A block in which the agent has the weights of the best checkpoint."""
+        best = self._checkpoints.best()
+        assert best
+        names = best.shapes().keys() & self._variables.keys()
+        present = {name: tf.identity(tensorflow_variable(self._variables[name])) for name in names}
+        try:
+            assign_all(self._variables, best.read(names), best.path)
+            yield
+        finally:
+            assign_all(self._variables, present, "the run")
+
+    def retire_best(self) -> None:
+        """Keeps the best checkpoint under another name, since its score ranks nothing any more."""
+        if best := self._checkpoints.best():
+            self._checkpoints.set_aside(best, "former")
+        self.best_score, self.best_step = -math.inf, 0
 
     def _load(self, checkpoint: Checkpoint) -> list[str]:
         """Loads what it can, and returns the names that stay fresh."""

@@ -37,7 +37,7 @@ class RunSettings(Settings):
     )
     max_episode_steps: int | None = setting(
         None,
-        "Truncate episodes at this length.",
+        "Truncate episodes after this many steps, in place of the environment's own limit.",
         low=1,
         high=2**31 - 1,
         fixed=True,
@@ -84,12 +84,17 @@ class RunSettings(Settings):
     )
     eval_episodes: int | None = setting(
         None,
-        "Episodes in each evaluation. By default 20, or a task's whole validation split.",
+        "Episodes in each evaluation. By default 20, rounded up so that all the indices of a "
+        "function play as many, or a task's whole validation split.",
         low=1,
         high=10**7,
     )
-    eval_max_steps: int = setting(
-        10_000, "Where evaluation cuts an episode that has no step limit.", low=1, replaceable=True
+    eval_max_steps: int | None = setting(
+        None,
+        "Where evaluation cuts an episode. By default at 10,000 steps, "
+        "and only if the environment has no step limit.",
+        low=1,
+        replaceable=True,
     )
     video_every: int = setting(
         0, "Steps between videos, written to videos/ in the run; 0 for none.", low=0
@@ -157,7 +162,12 @@ class LaunchSettings(Settings):
         low=1,
         high=1024,
     )
-    device: str = setting("auto", "cpu, gpu or gpu:N. auto takes a GPU if there is one.")
+    allow_changed_env: bool = setting(
+        False, "Resume although the environment's own values are not those that the run recorded."
+    )
+    device: str = setting(
+        "auto", "cpu, gpu or gpu:N. auto takes a GPU if there is one, unless the network is small."
+    )
     acting_device: str | None = setting(
         None, "Another device to act on, such as cpu, while this one learns."
     )

@@ -25,7 +25,7 @@ from ..environments.source import EnvironmentSource
 from ..environments.tf_agents_env import spec_to_space
 from ..networks.encoders import ObservationEncoder
 from ..networks.network import Network as OurNetwork
-from .startup import silence
+from .silence import silence
 from .trunks import make_builder
 
 INSTALL = (

@@ -11,14 +11,18 @@ import numpy as np
 import tensorflow as tf
 
 from ..data.errors import UsageError
+from ..data.seeds import derive_seed
 from . import startup
-from .console import format_scores, note
+from .config import resolve
+from .console import format_scores
 from .episode_log import diverged
-from .interrupts import Interrupts
+from .folder import RunFolder
+from .interrupts import Abandoned, Interrupts, waiting
 from .logs import Logs
 from .measures import episode_statistics, weights_and_gradients
+from .replicas import fit_replicas
 from .run import Run
-from .session import Session, derive_seed
+from .session import Session
 from .settings import LaunchSettings
 from .team import Team
 
@@ -27,13 +31,17 @@ Hook = Callable[["Trainer", dict[str, Any]], None]
 
 _CALL_SECONDS = 1.0
 _MAX_LOG_INTERVAL = 50_000
+_CHOOSING_SEED, _CLOSING_SEED = 2, 3
 
 
 def _make_team(launch: LaunchSettings) -> Team:
     if launch.replicas > 1:
         raise UsageError("replicas starts processes, so it works through fit() or the command.")
     if launch.threads and not startup.use_threads(launch.threads):
-        note("Warning: TensorFlow is running already, so threads stays as it is.")
+        raise UsageError(
+            f"threads={launch.threads} cannot apply, since TensorFlow is running already with "
+            "another number. Give it in the first call of the process, or leave it out."
+        )
     if not launch.strategy:
         return Team()
     from .distribute import Cluster
@@ -52,16 +60,15 @@ class Trainer:
     """
 
     def __init__(self, *, hooks: Sequence[Hook] = (), **settings: Any) -> None:
+        startup.check_backend()
         launch, given = LaunchSettings.split(settings)
+        self._device = {} if launch.strategy else {"device": launch.device}
         self._hooks = [hooks] if callable(hooks) else list(hooks)
         with contextlib.ExitStack() as resources:
             self._team = resources.enter_context(_make_team(launch))
             self._session = session = Session(given, launch, self._team, resources)
             self.agent, self.config = session.agent, session.config
             self._is_chief = self._team.rank == 0
-            if self._is_chief:
-                self._logs = Logs(session.folder, session.step, self.config.values())
-                resources.callback(self._logs.close)
             self._resources = resources.pop_all()
         run, steps = self.config.run, self.config.agent.steps
         tenth = -(-steps // 10)
@@ -75,10 +82,11 @@ class Trainer:
             "save": run.checkpoint_every or 0,
         }
         self._stride = self.config.agent.unroll_steps * self._team.size
-        self._interrupts = Interrupts()
+        self._interrupts = Interrupts(may_abandon=self._team.size == 1)
         self._sums: collections.Counter = collections.Counter()
         self._pace, self._stopping, self._recent_return = 1, False, None
         self._started, self._has_learned = time.perf_counter(), self.step > 0
+        self._patient_since = self.step if session.has_new_task else 0
 
     @property
     def step(self) -> int:
@@ -97,7 +105,7 @@ class Trainer:
         best, interval = self._session.saver.best_step, self._intervals["evaluate"]
         if not (self._patience and best and interval):
             return False
-        interval = max(interval, self._stride)
+        best, interval = max(best, self._patient_since), max(interval, self._stride)
         return self.step // interval - best // interval >= self._patience
 
     def _should_stop(self) -> bool:
@@ -114,11 +122,14 @@ class Trainer:
             left = int(min(target, session.curriculum.follow())) - session.step
             team.copy_from_chief(self.agent.live)
             iterations = min(-(-left // self._stride), self._pace, driver.max_iterations)
-            start = time.perf_counter()
-            with tf.device(session.device):
+            start, before = time.perf_counter(), int(self.agent.step)
+            try:
                 sums = driver.run(
                     iterations, session.step // team.size // session.environment.num_envs
                 )
+            except Abandoned:
+                session.step += int(self.agent.step) - before
+                raise
             self._pace = team.from_chief(
                 max(1, int(iterations * _CALL_SECONDS / (time.perf_counter() - start)))
             )
@@ -128,6 +139,9 @@ class Trainer:
             self._has_learned |= sums["updates"] > 0
             self._sums.update(sums)
             session.console.progress(session.step, self.config.agent.steps, self._recent_return)
+            # At the target it waits for the log row, unless an evaluation would be slow.
+            if session.saver.is_overdue() and (session.step < target or self._pace == 1):
+                self._save()
 
     def _training_row(self, steps: int, seconds: float) -> dict[str, Any]:
         row: dict[str, Any] = {
@@ -145,20 +159,51 @@ class Trainer:
         row |= {f"settings/{name}": value for name, value in self._session.hyper.values().items()}
         return row | {"agent/learning_rate": float(self.agent.learning_rate())}
 
-    def _evaluate(self) -> dict[str, Any]:
-        session, world, run = self._session, self._session.world, self.config.run
-        scores = world.evaluate(
+    def _play(self, seed: int) -> dict[str, Any]:
+        session, run = self._session, self.config.run
+        scores = session.world.evaluate(
             self.agent,
             split="validation",
             episodes=run.eval_episodes,
-            seed=derive_seed(run.seed, 2),
+            seed=derive_seed(run.seed, seed),
         )
-        scores |= self.agent.validate(scores["length_mean"])
-        rank = self.step if session.latest_is_best else scores[session.score] * session.score_sign
-        session.saver.offer(self.step, float(rank))
-        headline = {name: scores[name] for name in (session.score, "return_mean", "length_mean")}
-        session.console.say(f"Step {self.step:,}: {format_scores(headline)}")
+        if session.world.shared:
+            session.reset_environments()
         return scores
+
+    def _evaluate(self, step: int) -> dict[str, Any]:
+        """Scores the agent's present weights, and offers them as those of `step`."""
+        session, scores = self._session, self._play(_CHOOSING_SEED)
+        scores |= self.agent.validate(scores["length_mean"])
+        rank = step if session.latest_is_best else scores[session.score] * session.score_sign
+        session.saver.offer(step, float(rank))
+        return scores
+
+    def _rank_best_again(self) -> None:
+        """The stored score may be from another task than this launch's, even with its settings."""
+        session, saver = self._session, self._session.saver
+        # Such a score describes the training steps that led up to it.
+        is_of_training = session.score == self.agent.score and self.config.agent.collects
+        if not self._intervals["evaluate"] or (is_of_training and session.has_new_task):
+            session.console.say(
+                f"The best checkpoint, of step {saver.best_step:,}, cannot be ranked against what "
+                f"follows. It stays as former-best-{saver.best_step}."
+            )
+            saver.retire_best()
+        elif not (is_of_training or session.latest_is_best):
+            with saver.best_weights():
+                saver.best_score = -math.inf
+                self._evaluate(saver.best_step)
+
+    def _begin(self) -> None:
+        """The chief's first writes, once it is clear that there is something to train."""
+        session = self._session
+        session.write_records()
+        self._resources.callback(session.settle_records)
+        self._logs = Logs(session.folder, session.step, self.config.values())
+        self._resources.callback(self._logs.close)
+        if session.saver.best_step:
+            self._rank_best_again()
 
     def _write_histograms(self) -> None:
         arrays = weights_and_gradients(self.agent)
@@ -169,26 +214,38 @@ class Trainer:
     def _film(self) -> None:
         from .video import write_video
 
-        frames = self._session.world.frames(
-            self.agent, split="validation", episodes=1, seed=self.config.run.seed
-        )
-        write_video(self._session.folder.path / "videos" / f"{self.step}.mp4", *frames)
+        session, world = self._session, self._session.world
+        count, simulator = session.environment.num_envs, session.environment.simulator
+        # Its one environment may need what the training batch holds.
+        steps_aside = world.shared and self.config.agent.collects
+        if steps_aside:
+            world.close()
+        with waiting():
+            frames = world.frames(
+                self.agent, split="validation", episodes=1, seed=self.config.run.seed
+            )
+            write_video(session.folder.videos / f"{self.step}.mp4", *frames, reserved=True)
+        if steps_aside:
+            session.use_environment(world.make_environment(count, simulator))
 
     def _report(self, row: dict[str, Any], due: set[str]) -> dict[str, Any] | None:
         """The chief's work at a log row. Returns the evaluation, if one was due."""
+        session = self._session
         if "histograms" in due:
             self._write_histograms()
-        scores = self._evaluate() if "evaluate" in due else None
+        scores = self._evaluate(self.step) if "evaluate" in due else None
         if scores:
             row |= {f"eval/{name}": value for name, value in scores.items()}
-            if self._session.world.shared:
-                self._session.reset_environments()
+            headline = {
+                name: scores[name] for name in (session.score, "return_mean", "length_mean")
+            }
+            session.console.say(f"Step {self.step:,}: {format_scores(headline)}")
         if "video" in due:
             self._film()
         for hook in self._hooks:
             hook(self, row)
         self._logs.write(row)
-        if "save" in due or self._session.saver.is_overdue():
+        if "save" in due or session.saver.is_overdue():
             self._save()
         return scores
 
@@ -196,47 +253,86 @@ class Trainer:
         if self._is_chief and self.step:
             self._session.saver.save(self.step, seconds=self._seconds(), replicas=self._team.size)
 
+    @contextlib.contextmanager
+    def _working(self) -> Iterator[None]:
+        """On the run's device. A signal may cut the block short, and the loop then stops."""
+        with (
+            tf.device(self._session.device),
+            self._interrupts.working(),
+            contextlib.suppress(Abandoned),
+        ):
+            yield
+
+    def _next_row(self) -> dict[str, Any] | None:
+        """Trains until something is due, and does it. Returns the evaluation, if one was."""
+        before, start = self.step, time.perf_counter()
+        targets = {
+            name: min(self.config.agent.steps, (before // size + 1) * size)
+            for name, size in self._intervals.items()
+            if size
+        }
+        self._advance(min(targets.values()))
+        if not (due := {name for name, target in targets.items() if self.step >= target}):
+            return None
+        row = self._training_row(self.step - before, time.perf_counter() - start)
+        scores = self._report(row, due) if self._is_chief else None
+        self._session.world.page(self.step)
+        return scores
+
     def scores(self) -> Iterator[dict[str, Any]]:
         """Trains, and yields each evaluation with its `step`. Leaving the loop early saves."""
-        session, steps = self._session, self.config.agent.steps
-        intervals = {name: interval for name, interval in self._intervals.items() if interval}
-        first_step, self._started = self.step, time.perf_counter()
+        steps, first_step, self._started = self.config.agent.steps, self.step, time.perf_counter()
         with self._resources, self._interrupts:
-            while self.step < steps and not self._stopping:
-                before, start = self.step, time.perf_counter()
-                targets = {
-                    name: min(steps, (before // size + 1) * size)
-                    for name, size in intervals.items()
-                }
-                self._advance(min(targets.values()))
-                due = {name for name, target in targets.items() if self.step >= target}
-                if not due:
-                    break
-                row = self._training_row(self.step - before, time.perf_counter() - start)
-                scores = self._report(row, due) if self._is_chief else None
-                session.world.page(self.step)
+            if self.step < steps and not self._should_stop() and self._is_chief:
+                with self._working():
+                    self._begin()
+            while self.step < steps and not self._should_stop():
+                scores = None
+                with self._working():
+                    scores = self._next_row()
                 if scores:
                     try:
                         yield {"step": self.step, **scores}
                     except GeneratorExit:
                         self._save()
                         raise
-                self._should_stop()
             self._save()
-            self._conclude(first_step)
+            with self._working():
+                self._conclude(first_step)
         self._interrupts.deliver()
+
+    def _result(self) -> str:
+        """A sentence on the best checkpoint. The score that chose it is the luckiest of several."""
+        session, step = self._session, self._session.saver.best_step
+        if not step or session.latest_is_best or session.console.quiet:
+            return ""
+        if not session.world.has_fresh_episodes:
+            return f" The checkpoint of step {step:,} validated best; evaluate gives its score."
+        with session.saver.best_weights():
+            scores = self._play(_CLOSING_SEED)
+        low, high = scores["return_ci95"]
+        return (
+            f" The best checkpoint, of step {step:,}, has a return_mean of "
+            f"{scores['return_mean']:.5g} (95% interval {low:.5g} to {high:.5g}) "
+            f"on {scores['episodes']} fresh episodes."
+        )
 
     def _conclude(self, first_step: int) -> None:
         session, seconds = self._session, time.perf_counter() - self._started
         say, path, saver = session.console.say, session.folder.path, session.saver
         session.console.close()
+        if self.step == first_step and (
+            unused := [name for name in session.changes if name != "steps"]
+        ):
+            session.console.warn(f"Nothing was trained, so the run keeps its {', '.join(unused)}.")
         if self.step < self.config.agent.steps and self._is_stale():
             say(
                 f"Stopped early at step {self.step:,}: {session.score} was best at step "
                 f"{saver.best_step:,}. The run is in {path}. Give --patience=0 to go on."
             )
         elif self.step < self.config.agent.steps:
-            say(f"Stopped at step {self.step:,} and saved. The same command resumes.")
+            saved = "and saved" if self.step else "with nothing yet to save"
+            say(f"Stopped at step {self.step:,} {saved}. The same command resumes.")
         elif self.step == first_step:
             say(
                 f"{path} has done its {self.config.agent.steps:,} steps. "
@@ -253,22 +349,14 @@ class Trainer:
                         else "or end episodes with --max_episode_steps."
                     )
                 )
-            best = saver.best_score * session.score_sign
-            result = (
-                f" Best {session.score}: {best:.5g}, at step {saver.best_step:,}."
-                if math.isfinite(best) and not session.latest_is_best
-                else ""
-            )
-            say(
-                f"Trained {self.step - first_step:,} steps in {seconds:.1f} s.{result} The run is "
-                f"in {path}."
-            )
+            trained = f"Trained {self.step - first_step:,} steps in {seconds:.1f} s."
+            say(f"{trained}{self._result()} The run is in {path}.")
 
     def train(self) -> Run:
         """Trains to the end, and returns the run."""
         for _ in self.scores():
             pass
-        return Run(self._session.folder.path, **self.config.code)
+        return Run(self._session.folder.path, **self.config.python_values(), **self._device)
 
     def close(self) -> None:
         """Frees the folder and the environments. `scores` and `train` do this as they end."""
@@ -283,12 +371,9 @@ class Trainer:
 
 def fit(**settings: Any) -> Run:
     """Trains a run to its end, or resumes it. Takes what `Trainer` takes."""
-    if LaunchSettings.pick(settings).replicas > 1:
-        from .replicas import fit_replicas
-
+    launch, given = LaunchSettings.split(settings)
+    if launch.replicas > 1:
         fit_replicas(settings)
-        return Run(
-            settings["logdir"],
-            **{name: settings[name] for name in ("env", "network", "wrapper") if name in settings},
-        )
+        config = resolve(given, launch, RunFolder(launch.logdir).read_config())
+        return Run(launch.logdir, **config.python_values())
     return Trainer(**settings).train()

@@ -2,12 +2,15 @@
 
 import functools
 import importlib
+import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..data.errors import UsageError, unknown
 from ..environments.failures import failure
+from ..environments.lookup import check_not_old_gym
 
 
 def names_code(value: str) -> bool:
@@ -52,13 +55,30 @@ def load(setting: str, value: Any) -> Any:
 
         if setting == "env" and any(id.startswith(name) for id in gymnasium.registry if name):
             return name
+        check_not_old_gym(name)
         names = [own for own in dir(module) if not own.startswith("_")]
         raise unknown(f"name in {module_name}:", name, names) from None
 
 
-def refuse(setting: str, value: str, origin: str) -> UsageError:
-    """The error for code that only a file named."""
-    return UsageError(
-        f"{origin} names code ({setting}={value}), and Lockstep imports nothing on a file's word. "
-        f"If you trust it, pass --{setting}={value} (in Python, {setting}=...)."
+def refuse(named: Sequence[tuple[str, str]], arguments: Sequence[str]) -> UsageError:
+    """The error for code that only a file names, and for `env_kwargs` that none could hold."""
+    # What was a Python object has no name that a flag could give.
+    flags = " ".join(
+        f"--{setting}={'MODULE:NAME' if re.search('^(instance|__main__):|<', value) else value}"
+        for setting, value in named
     )
+    settings = dict.fromkeys(
+        [*(setting for setting, _ in named), *["env_kwargs"] * bool(arguments)]
+    )
+    in_python = ", ".join(f"{setting}=..." for setting in settings)
+    sentences = []
+    if named:
+        listed = ", ".join(f"{setting}={value}" for setting, value in named)
+        sentences.append(
+            f"The run's config names code ({listed}), and Lockstep does not import code that is "
+            "named in a file."
+        )
+    if arguments:
+        sentences.append(f"The run could not store {', '.join(arguments)} of its env_kwargs.")
+        return UsageError(" ".join([*sentences, f"Give these again from Python: {in_python}"]))
+    return UsageError(f"{sentences[0]} If you trust it, pass {flags} (in Python, {in_python}).")

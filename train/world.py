@@ -2,27 +2,31 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.wrappers import NormalizeObservation
 
 from ..agents.agent import Agent
 from ..data.demonstrations import Demonstrations
 from ..data.errors import UsageError
 from ..environments.environment import Environment
+from ..environments.failures import EnvironmentFailure
 from ..environments.masks import has_mask
 from ..environments.task import Task
 from . import assembly
 from .config import Config
+from .console import warn
+from .driver_choice import is_small
 from .evaluation import Player, Sampling
-from .folder import RunFolder
+from .folder import RunFolder, Spaces
+from .identity import check_spaces, compare_environment
+from .interrupts import waiting
 from .tasks import make_task
 
 Say = Callable[[str], None]
-DEFAULT_EPISODES = 20
-_MAX_BATCH = 32
+DEFAULT_EPISODES, DEFAULT_CAP = 20, 10_000
+_MAX_BATCH, _MAX_DEFAULT_EPISODES = 32, 1024
 
 
 class World(abc.ABC):
@@ -31,35 +35,53 @@ class World(abc.ABC):
     Attributes:
         score, higher_is_better: The result of `evaluate` that picks the best checkpoint.
         latest_is_best, score_uses_reward: See `Task`.
+        why_alone: See `EnvironmentSource`.
         fixed_size: The only `num_envs` there is, if any.
         shared: Whether evaluating disturbs the training batch.
+        has_fresh_episodes: Whether another seed gives `evaluate` other episodes.
     """
 
     score, higher_is_better = "return_mean", True
     latest_is_best, score_uses_reward = False, True
+    why_alone: str | None = None
     fixed_size: int | None = None
-    shared = False
+    shared = has_fresh_episodes = False
     _config: Config
 
     @abc.abstractmethod
     def make_environment(self, num_envs: int, simulator: str) -> Environment: ...
 
     @abc.abstractmethod
-    def make_limited(self, num_envs: int, simulator: str, limit: int) -> Environment:
-        """The training batch with another step limit."""
+    def with_limit(self, environment: Environment, limit: int) -> Environment:
+        """The training batch, or a new one in its place, with another step limit."""
+
+    def is_small(self) -> bool:
+        """See `driver_choice.is_small`."""
+        return is_small(self._config)
+
+    def description(self) -> dict[str, str]:
+        """See `environments.description`."""
+        return {}
+
+    def compare(self, described: Mapping[str, str]) -> tuple[str, bool]:
+        """See `identity.compare_environment`."""
+        return "", True
 
     def demonstrations(self) -> Demonstrations | None:
         """See `Task.demonstrations`."""
         return None
 
+    def _playing_rules(self, environment: Environment) -> dict[str, Any]:
+        usual = None if environment.max_episode_steps else DEFAULT_CAP
+        return {"max_steps": self._config.run.eval_max_steps or usual}
+
     def player(self, agent: Agent, environment: Environment, stochastic: bool = False) -> Player:
         """A player of a batch that the agent must fit."""
         try:
-            own = assembly.Spaces(agent.context.observation_space, agent.context.action_space, None)
-            assembly.check_spaces(own, assembly.spaces_of(environment), environment.name)
-            return Player(
-                agent, environment, max_steps=self._config.run.eval_max_steps, stochastic=stochastic
-            )
+            trained = Spaces(agent.context.observation_space, agent.context.action_space, None)
+            check_spaces(trained, assembly.spaces_of(environment), environment.name, warn)
+            rules = self._playing_rules(environment)
+            return Player(agent, environment, stochastic=stochastic, **rules)
         except BaseException:
             environment.close()
             raise
@@ -89,11 +111,17 @@ class World(abc.ABC):
 
 
 def _trained_without_mask(folder: RunFolder) -> bool:
-    return any(folder.checkpoints.glob("[!.]*")) and not has_mask(folder.read_spaces().observation)
+    return folder.has_checkpoints() and not has_mask(folder.read_spaces().observation)
 
 
 class UserWorld(World):
-    """Any environment that is not one of our tasks."""
+    """Any environment that is not one of our tasks.
+
+    Evaluation has environments of its own, unless it could take what training holds, such as the
+    port of a simulator. Then it plays the training batch.
+    """
+
+    has_fresh_episodes = True
 
     def __init__(
         self, config: Config, folder: RunFolder, warn: Say, *, timeout: bool = True
@@ -104,37 +132,67 @@ class UserWorld(World):
             run = dataclasses.replace(config.run, action_masks=False)
             config = dataclasses.replace(config, run=run)
             source = assembly.make_source(config, timeout=timeout)
-        if source.has_wrapper(NormalizeObservation):
-            warn(
+        if source.normalizes_observations:
+            text = (
                 "Leave out NormalizeObservation: its statistics are not saved, evaluated with or "
                 "exported. The agent normalises observations itself."
             )
-        self._config, self._warn, self._timeout, self.source = config, warn, timeout, source
-        self.fixed_size, self.shared = source.fixed_size, source.shared
+            if not folder.has_checkpoints():
+                raise UsageError(text)
+            warn(text)
+        self._config, self._warn, self.source = config, warn, source
+        self.fixed_size, self.why_alone = source.fixed_size, source.why_alone
+        self.shared = source.shared or source.recipe.is_indexed
+        self._unlike = source.recipe.is_indexed or (source.fixed_size or 1) > 1
+        self._training: Environment | None = None
+        self._limit: int | None = None
         self._players: dict[tuple, Player] = {}
         self._warned = False
 
-    def make_environment(self, num_envs: int, simulator: str) -> Environment:
-        return self.source.make(
-            num_envs,
-            simulator,
-            workers=self._config.run.num_workers,
-            steps=self._config.agent.steps,
-        )
+    def is_small(self) -> bool:
+        return is_small(self._config, self.source.observation_space)
 
-    def make_limited(self, num_envs: int, simulator: str, limit: int) -> Environment:
-        run = dataclasses.replace(self._config.run, max_episode_steps=limit)
-        source = assembly.make_source(
-            dataclasses.replace(self._config, run=run), timeout=self._timeout
-        )
-        return source.make(num_envs, simulator, workers=run.num_workers)
+    def description(self) -> dict[str, str]:
+        return self.source.lasting_description()
+
+    def compare(self, described: Mapping[str, str]) -> tuple[str, bool]:
+        return compare_environment(described, self.source)
+
+    def make_environment(self, num_envs: int, simulator: str) -> Environment:
+        self.close()
+        workers, agent = self._config.run.num_workers, self._config.agent
+        environment = self.source.make(num_envs, simulator, workers=workers, steps=agent.steps)
+        if not agent.collects:
+            environment.close()  # Only its spaces are needed.
+        elif environment.simulator != "graph":
+            self._training = environment
+        return self.with_limit(environment, self._limit) if self._limit else environment
+
+    def with_limit(self, environment: Environment, limit: int) -> Environment:
+        self._limit = limit
+        environment.set_step_limit(limit)
+        return environment
+
+    def _playing_rules(self, environment: Environment) -> dict[str, Any]:
+        usual = None if self.source.ends_by_itself else DEFAULT_CAP
+        return {"max_steps": self._config.run.eval_max_steps or usual, "unlike": self._unlike}
 
     def batch_for(self, episodes: int) -> Environment:
-        """The smallest batch of real environments that plays the episodes in the fewest rounds."""
+        """Real environments: all the unlike ones, or the fewest that play in the fewest rounds."""
+        trained_with = self.fixed_size or self._config.agent.num_envs
+        if self._training and self.shared:
+            return self._training
         rounds = -(-episodes // _MAX_BATCH)
-        return self.source.for_play(
-            self.fixed_size or -(-episodes // rounds), self._config.agent.num_envs
-        )
+        count = trained_with if self.fixed_size or self._unlike else -(-episodes // rounds)
+        try:
+            return self.source.make(count)
+        except EnvironmentFailure:  # It may allow no more instances than training has.
+            if self._training:
+                self.shared = True
+                return self._training
+            if count <= trained_with:
+                raise
+            return self.source.make(trained_with)
 
     def _warn_once(self, line: str) -> None:
         if not self._warned:
@@ -150,11 +208,20 @@ class UserWorld(World):
         seed: int,
         stochastic: bool = False,
     ) -> dict[str, Any]:
-        episodes = episodes or DEFAULT_EPISODES
+        members = (self.fixed_size or self._config.agent.num_envs) if self._unlike else 1
+        episodes = episodes or min(-(-DEFAULT_EPISODES // members) * members, _MAX_DEFAULT_EPISODES)
         key = (episodes, stochastic)
         if key not in self._players:
             self._players[key] = self.player(agent, self.batch_for(episodes), stochastic)
-        return self._players[key].evaluate(episodes, seed, self._warn_once)
+        player = self._players[key]
+        is_staged = self._limit and player.environment is self._training
+        if is_staged:
+            player.environment.set_step_limit(self._config.run.max_episode_steps)
+        with waiting():
+            scores = player.evaluate(episodes, seed, self._warn_once)
+        if is_staged:
+            player.environment.set_step_limit(self._limit)
+        return scores
 
     def frames(
         self, agent: Agent, *, split: str | None, episodes: int, seed: int
@@ -169,9 +236,12 @@ class UserWorld(World):
         )
 
     def close(self) -> None:
+        """Closes all its environments, after which it can make new ones."""
         for player in self._players.values():
             player.environment.close()
-        self._players = {}
+        if self._training:
+            self._training.close()
+        self._players, self._training = {}, None
 
 
 class TaskWorld(World):
@@ -179,6 +249,7 @@ class TaskWorld(World):
 
     def __init__(self, config: Config, task: Task) -> None:
         run = config.run
+        config.require("env_kwargs")
         if run.wrapper or run.timing:
             raise UsageError(
                 f"{run.env} is batched as a whole, so wrappers and latency do not apply to it."
@@ -187,8 +258,9 @@ class TaskWorld(World):
         self.score, self.higher_is_better = task.score, task.higher_is_better
         self.latest_is_best, self.score_uses_reward = task.latest_is_best, task.score_uses_reward
 
-    def make_limited(self, num_envs: int, simulator: str, limit: int) -> Environment:
-        return self.task.make_environment(num_envs, limit)
+    def with_limit(self, environment: Environment, limit: int) -> Environment:
+        environment.close()
+        return self.task.make_environment(environment.num_envs, limit)
 
     def demonstrations(self) -> Demonstrations | None:
         return self.task.demonstrations()

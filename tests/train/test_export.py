@@ -52,7 +52,7 @@ def test_exports_equal_the_live_policy_row_for_row_at_any_batch_size(trainer, tm
                 ):
                     np.testing.assert_allclose(outputs[name], expected, atol=1e-5)
     run.export(tmp_path / "policy")
-    with pytest.raises(UsageError, match="holds more than an export"):
+    with pytest.raises(UsageError, match="not an earlier output"):
         run.export(run.folder.path)
 
 

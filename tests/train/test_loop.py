@@ -205,12 +205,14 @@ def test_eager_iterations_with_and_without_an_update_add_up(trainer):
 
 def test_what_a_run_cannot_do_is_said(fit, tmp_path, capsys):
     def env():
-        return gymnasium.wrappers.NormalizeObservation(probes.Counter(length=0))
+        return probes.Counter(length=0)
 
+    with pytest.raises(UsageError, match="Leave out NormalizeObservation"):
+        fit(**TINY, env=env, wrapper=gymnasium.wrappers.NormalizeObservation)
     run = fit(**TINY | {"agent": "reinforce", "env": env, "eval_max_steps": 3})
     run.record(tmp_path / "recorded", 2)
     warnings = capsys.readouterr().err
-    for part in ("Leave out NormalizeObservation", "made no update", "2 of 2 episodes were cut"):
+    for part in ("made no update", "2 of 2 episodes were cut"):
         assert part in warnings
     with pytest.raises(UsageError, match="episodes=0 must be"):
         run.record(tmp_path / "none", 0)
