@@ -73,7 +73,9 @@ class OffPolicyAgent(Agent[SettingsType]):
 
     def learn(self, unroll: Transition) -> Metrics:
         settings = self.settings
-        waits = self.is_warming_up(self.step + settings.unroll_steps - 1)
+        is_warming_up = self.is_warming_up(self.step + settings.unroll_steps - 1)
+        # Replicas update together, and on resuming only the first has its replay.
+        waits = self.context.all_mean(tf.cast(is_warming_up, tf.float32)) > 0
         self.observe(tensors.merge_axes(unroll.observation), self.networks)
         self.rewards.update(unroll)
         self.replay.add(unroll)

@@ -8,6 +8,7 @@ import keras
 
 # The settings are the process's, so runs in other threads wait their turn.
 _LOCK = threading.RLock()
+_replaced_layouts: list[str] = []
 
 
 @contextlib.contextmanager
@@ -23,9 +24,16 @@ def keras_defaults() -> Iterator[None]:
         config.set_floatx("float32")
         if policy.variable_dtype != "float32":
             config.set_dtype_policy("float32")
+        _replaced_layouts.append(layout)
         try:
             yield
         finally:
+            _replaced_layouts.pop()
             config.set_image_data_format(layout)
             config.set_floatx(floats)
             config.set_dtype_policy(policy)
+
+
+def users_layout() -> str:
+    """Inside `keras_defaults`, the `image_data_format` that is in force outside."""
+    return _replaced_layouts[0]

@@ -1,9 +1,11 @@
 """From the `network` setting, or from a run's saved Keras configs, to a builder."""
 
+import contextlib
+import functools
 import inspect
 import json
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -13,7 +15,7 @@ from ..data.errors import UsageError, unknown
 from ..environments.failures import failure
 from ..networks.builders import Builder, join, keras_inputs
 from ..networks.encoders import Image
-from ..networks.keras_defaults import keras_defaults
+from ..networks.keras_defaults import keras_defaults, users_layout
 from ..networks.models import adopt, check_layers
 from ..networks.naming import inner_layers
 
@@ -125,6 +127,19 @@ def _as_trunk(model: Any, space: spaces.Space) -> keras.Model:
     return keras.Model(inputs, join(features))
 
 
+def _call_in_its_layout(make: Callable[[], keras.Model]) -> keras.Model:
+    """Calls the user's function with channels last, unless it moves them first to suit Keras."""
+    if users_layout() == "channels_first":
+        # A function written for channels last may fail here. One that is broken fails again below.
+        with keras_defaults(), contextlib.suppress(Exception):
+            keras.config.set_image_data_format("channels_first")
+            model = make()
+            steps = [*inner_layers(model), *getattr(model, "operations", ())]
+            if any(type(step).__name__ in ("Permute", "Transpose", "Moveaxis") for step in steps):
+                return model
+    return make()
+
+
 def make_builder(network: Any) -> Builder:
     """A builder from a name, a Keras model, or a function of up to three arguments."""
     if isinstance(network, str):
@@ -144,8 +159,8 @@ def make_builder(network: Any) -> Builder:
             )
             known = {"hidden_sizes": hidden_sizes, "activation": activation}
             kwargs = {own.name: known[own.name] for own in parameters if own.name in known}
-            model = network(space, **kwargs) if takes_space else network(**kwargs)
-            return adopt(_as_trunk(model, space))
+            make = functools.partial(network, *([space] if takes_space else []), **kwargs)
+            return adopt(_as_trunk(_call_in_its_layout(make), space))
         except Exception as error:
             raise failure(f"Could not build the network for the input {space}", error) from error
 

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -128,6 +130,13 @@ def test_warming_up_lasts_until_replay_has_its_steps(make_agent, play, name, sta
         agent.step.assign_add(8)
     assert warming == [True] * 3 + [False] * 3
     assert updates == [0] * 3 + [1] * 3
+
+
+def test_a_replica_waits_while_another_warms_up(make_agent, play):
+    agent = make_agent("dqn")
+    # The mean of this replica's 0 and another's 1.
+    agent.context = dataclasses.replace(agent.context, all_mean=lambda flag: (flag + 1) / 2)
+    assert int(agent.learn(play(agent))["updates"]) == 0
 
 
 def test_dqn_resumed_without_replay_explores_before_it_learns_again(fit, tmp_path):

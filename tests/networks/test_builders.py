@@ -95,10 +95,15 @@ def users_convolution():
     return keras.Sequential([layers.Conv2D(2, 3), layers.GlobalMaxPooling2D(), layers.Dense(2)])
 
 
-@pytest.mark.parametrize("given", ["function", "model", "built model"])
+def transposing():
+    return keras.Sequential([keras.layers.Permute((3, 1, 2)), users_convolution()])
+
+
+@pytest.mark.parametrize("given", ["function", "transposing function", "model", "built model"])
 def test_a_users_convolution_sees_the_channels_as_channels(given):
     with keras_json():
-        network = users_convolution if given == "function" else users_convolution()
+        functions = {"function": users_convolution, "transposing function": transposing}
+        network = functions.get(given) or users_convolution()
         if given == "built model":
             image = keras.Input((3, 9, 8))
             network = keras.Model(image, network(image))
