@@ -329,12 +329,16 @@ class EnvironmentSource:
         environment.max_episode_steps = self.max_episode_steps
         return environment
 
-    def for_viewing(self, render_mode: str) -> GymnasiumBatch:
-        """One environment that renders in that mode, if it takes one."""
+    def check_viewable(self) -> None:
+        """Refuses a source that `for_viewing` would."""
         if self._is_vector or (self.shared and not self.why_alone):
             raise UsageError(
                 f"{self.name} is a batch, which cannot be drawn. Pass one environment as env."
             )
+
+    def for_viewing(self, render_mode: str) -> GymnasiumBatch:
+        """One environment that renders in that mode, if it takes one."""
+        self.check_viewable()
         modes = self._first.metadata.get("render_modes") or ()
         if render_mode == "human" and not {"human", "rgb_array"} & set(modes):
             raise UsageError(f"{self.name} cannot draw itself: its render_modes are {list(modes)}.")

@@ -157,7 +157,7 @@ class Player:
             running *= counted
             if (done := counted & (step.terminated | step.truncated)).any():
                 finished.append(running[:, done])
-                weights += (1 / shares[done]).tolist()
+                weights += (shares.max() / shares[done]).tolist()
                 running[:, done] = 0
         returns, lengths = np.concatenate(finished, axis=1)
         scores = summarize_episodes(returns, lengths, weights if self._unlike else None)

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from ..data.errors import UsageError
 from ..data.seeds import derive_seed
+from ..environments.failures import EnvironmentFailure
 from . import startup
 from .config import resolve
 from .console import format_scores
@@ -211,21 +212,24 @@ class Trainer:
             raise diverged(self.step, "weights are")
         self._logs.histograms(self.step, arrays)
 
-    def _film(self) -> None:
+    def _write_video(self, frames: Iterator[np.ndarray], frames_per_second: float) -> None:
         from .video import write_video
 
+        with waiting():
+            path = self._session.folder.videos / f"{self.step}.mp4"
+            write_video(path, frames, frames_per_second, reserved=True)
+
+    def _film(self) -> None:
         session, world = self._session, self._session.world
         count, simulator = session.environment.num_envs, session.environment.simulator
-        # Its one environment may need what the training batch holds.
-        steps_aside = world.shared and self.config.agent.collects
-        if steps_aside:
-            world.close()
-        with waiting():
-            frames = world.frames(
-                self.agent, split="validation", episodes=1, seed=self.config.run.seed
-            )
-            write_video(session.folder.videos / f"{self.step}.mp4", *frames, reserved=True)
-        if steps_aside:
+        how = {"split": "validation", "episodes": 1, "seed": self.config.run.seed}
+        # The environment to film may need what the others hold, such as a port.
+        with contextlib.suppress(EnvironmentFailure):
+            if not world.shared:
+                return self._write_video(*world.frames(self.agent, **how))
+        world.close()
+        self._write_video(*world.frames(self.agent, **how))
+        if self.config.agent.collects and simulator != "graph":
             session.use_environment(world.make_environment(count, simulator))
 
     def _report(self, row: dict[str, Any], due: set[str]) -> dict[str, Any] | None:

@@ -140,6 +140,8 @@ class UserWorld(World):
             if not folder.has_checkpoints():
                 raise UsageError(text)
             warn(text)
+        if config.run.video_every and "video_every" in config.given:
+            source.check_viewable()
         self._config, self._warn, self.source = config, warn, source
         self.fixed_size, self.why_alone = source.fixed_size, source.why_alone
         self.shared = source.shared or source.recipe.is_indexed
