@@ -95,8 +95,7 @@ class Dqn(OffPolicyAgent[DqnSettings]):
     def learn(self, unroll: Transition) -> Metrics:
         due = self.times_due(self.settings.target_update_interval) > 0
         average_over(tf.cast(due, tf.int32), lambda _: self.delayed.follow(self.online) or {})
-        epsilon = self.epsilon(self.step)
-        return super().learn(unroll) | {"epsilon": epsilon}
+        return super().learn(unroll) | {"epsilon": self.epsilon(self.step)}
 
     def on_initialized(self) -> None:
         self.delayed.follow(self.online)

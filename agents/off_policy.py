@@ -50,15 +50,17 @@ class OffPolicyAgent(Agent[SettingsType]):
             rewards, sample.steps, sample.terminated, next_value, discount=discount
         )
 
-    def is_warming_up(self, step: tf.Tensor) -> tf.Tensor:
+    def is_warming_up(self, step: tf.Tensor, stored_until: tf.Tensor | None = None) -> tf.Tensor:
         """Whether replay has had fewer than `warmup_steps` by this step.
 
-        That is so again after resuming from a checkpoint that left replay out.
+        That is so again after resuming from a checkpoint that left replay out. `stored_until` is
+        the step that replay has reached, if that is not the agent's.
         """
         wanted = self.settings.warmup_steps
         if not self.context.training:
             return step < wanted
-        return tf.minimum(step, self.replay.count_steps(wanted) + step - self.step) < wanted
+        ahead = step - (self.step if stored_until is None else stored_until)
+        return tf.minimum(step, self.replay.count_steps(wanted + 1) + ahead) < wanted
 
     def _replay_once(self, _: tf.Tensor) -> Metrics:
         settings = self.settings
@@ -73,12 +75,14 @@ class OffPolicyAgent(Agent[SettingsType]):
 
     def learn(self, unroll: Transition) -> Metrics:
         settings = self.settings
-        is_warming_up = self.is_warming_up(self.step + settings.unroll_steps - 1)
-        # Replicas update together, and on resuming only the first has its replay.
-        waits = self.context.all_mean(tf.cast(is_warming_up, tf.float32)) > 0
         self.observe(tensors.merge_axes(unroll.observation), self.networks)
         self.rewards.update(unroll)
         self.replay.add(unroll)
+        # Reading replay before `add` would make XLA copy it.
+        end = self.step + settings.unroll_steps
+        is_warming_up = self.is_warming_up(end - 1, stored_until=end)
+        # Replicas update together, and on resuming only the first has its replay.
+        waits = self.context.all_mean(tf.cast(is_warming_up, tf.float32)) > 0
         updates = tf.where(waits, 0, self.times_due(settings.update_interval))
         return average_over(updates, self._replay_once) | {"updates": updates}
 

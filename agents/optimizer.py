@@ -18,6 +18,13 @@ from ..networks.normalizers import AllMean, alone
 from .settings import AgentSettings
 
 _MOMENTUM, _ADAM_DECAY, _RMSPROP_DECAY = 0.9, 0.999, 0.99
+_SHORT_SUM = 32
+
+
+def _norm(flat: tf.Tensor) -> tf.Tensor:
+    """As `tf.norm`, whose one long sum XLA splits into several kernels that are slow to compile."""
+    rows = tf.reshape(tf.pad(flat, [[0, -flat.shape[0] % _SHORT_SUM]]), [-1, _SHORT_SUM])
+    return tf.sqrt(tf.reduce_sum(tf.matmul(tf.ones([1, rows.shape[0]]), rows * rows)))
 
 
 class Optimizer:
@@ -107,7 +114,7 @@ class Optimizer:
         if not limit:
             return gradient
         if self._settings.gradient_norm == "global":
-            return gradient * (limit / tf.maximum(tf.norm(gradient), limit))
+            return gradient * (limit / tf.maximum(_norm(gradient), limit))
         parts = zip(tf.split(gradient, self._sizes), self._sizes, strict=True)
         return tf.concat([tf.clip_by_norm(part, limit * size) for part, size in parts], 0)
 
