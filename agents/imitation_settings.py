@@ -4,8 +4,8 @@ import dataclasses
 from typing import ClassVar
 
 from ..data.errors import UsageError
-from ..data.settings import Settings, setting
-from .settings import PolicyGradientSettings, PpoSettings
+from ..data.settings import Need, Settings, given, setting
+from .settings import REWARD_SETTINGS, PolicyGradientSettings, PpoSettings
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -20,7 +20,12 @@ class ImitationSettings(Settings):
         path=True,
     )
     validation_share: float = setting(
-        0.1, "Share of the demonstrations' episodes that is held out.", low=0, high=0.9, fixed=True
+        0.1,
+        "Share of the demonstrations' episodes that is held out.",
+        low=0,
+        high=0.9,
+        fixed=True,
+        needs=given("demonstrations"),
     )
     demonstration_memory: float = setting(
         512.0, "Megabytes of demonstrations in memory at once. More are read in pages.", low=0.001
@@ -36,6 +41,7 @@ class CloningSettings(PolicyGradientSettings, ImitationSettings):
     """Behavioural cloning."""
 
     collects: ClassVar[bool] = False
+    unused: ClassVar[tuple[str, ...]] = REWARD_SETTINGS
 
     steps: int = 4_000_000
     unroll_length: int = 16
@@ -49,6 +55,7 @@ class CloningSettings(PolicyGradientSettings, ImitationSettings):
         "With --steps, it applies only if it is given too.",
         low=0,
         zero_with="steps",
+        needs=Need("evaluations", lambda run: run.eval_every != 0),
     )
 
     def __post_init__(self) -> None:
@@ -60,6 +67,8 @@ class CloningSettings(PolicyGradientSettings, ImitationSettings):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GailSettings(PpoSettings, ImitationSettings):
     """Generative adversarial imitation learning."""
+
+    shapes_own_layers: ClassVar[tuple[str, ...]] = ("activation",)
 
     steps: int = 500_000
     learning_rate: float = 3e-4
@@ -77,7 +86,15 @@ class GailSettings(PpoSettings, ImitationSettings):
         code=True,
     )
     critic_sizes: tuple[int, ...] = setting(
-        (64, 64), "Widths of the critic's layers.", low=1, high=16_384, fixed=True
+        (64, 64),
+        "Widths of the critic's layers.",
+        low=1,
+        high=16_384,
+        fixed=True,
+        needs=Need(
+            "a critic_network that takes hidden_sizes",
+            lambda run: run.critic_takes is None or "hidden_sizes" in run.critic_takes,
+        ),
     )
     critic_input: str = setting(
         "action",
@@ -113,8 +130,12 @@ class GailSettings(PpoSettings, ImitationSettings):
         high=10**9,
         fixed=True,
     )
-    cloning_batch_size: int = setting(256, "Steps in each cloning update.", low=1, high=2**20)
-    cloning_learning_rate: float = setting(3e-3, "The first cloning update's step size.", low=0)
+    cloning_batch_size: int = setting(
+        256, "Steps in each cloning update.", low=1, high=2**20, needs=given("cloning_updates")
+    )
+    cloning_learning_rate: float = setting(
+        3e-3, "The first cloning update's step size.", low=0, needs=given("cloning_updates")
+    )
 
     @property
     def needs_next_observations(self) -> bool:

@@ -3,12 +3,30 @@
 import dataclasses
 from typing import ClassVar
 
+from gymnasium import spaces
+
 from ..data.errors import UsageError
-from ..data.settings import Settings, setting
+from ..data.settings import Need, Settings, equals, given, setting
+from ..data.spaces import leaves
 
 MAX_ENVS = 65_536
 MAX_UNROLL_STEPS = 2**24
+REWARD_SETTINGS = ("discount", "scale_rewards", "reward_scale_floor", "reward_clip")
 _ACTIVATIONS = ("tanh", "relu", "elu", "gelu", "silu", "leaky_relu")
+_BOX_ACTIONS = Need(
+    "a Box in the action",
+    lambda run: (
+        run.action_space is None
+        or any(isinstance(leaf, spaces.Box) for _, leaf in leaves(run.action_space))
+    ),
+)
+
+
+def _taken_by_network(name: str) -> Need:
+    return Need(
+        "a network that takes it",
+        lambda run: run.network_takes is None or name in run.network_takes,
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -17,6 +35,10 @@ class AgentSettings(Settings):
 
     collects: ClassVar[bool] = True
     """False for an agent that steps no environment in training, and has `rehearse` instead."""
+    unused: ClassVar[tuple[str, ...]] = ()
+    """The inherited settings that mean nothing to this agent. A value for one is refused."""
+    shapes_own_layers: ClassVar[tuple[str, ...]] = ()
+    """Which of `hidden_sizes` and `activation` it also uses outside the builder's network."""
     branches: ClassVar[int] = 1
     """The most branches of its `Agent.fork`. Threads are set before the agent exists."""
 
@@ -31,10 +53,19 @@ class AgentSettings(Settings):
         False, "Collect the next unroll while learning from this one.", fixed=True
     )
     hidden_sizes: tuple[int, ...] = setting(
-        (64, 64), "Widths of the dense layers.", low=1, high=16_384, fixed=True
+        (64, 64),
+        "Widths of the dense layers.",
+        low=1,
+        high=16_384,
+        fixed=True,
+        needs=_taken_by_network("hidden_sizes"),
     )
     activation: str = setting(
-        "tanh", "Activation of the dense layers.", choices=_ACTIVATIONS, fixed=True
+        "tanh",
+        "Activation of the dense layers.",
+        choices=_ACTIVATIONS,
+        fixed=True,
+        needs=_taken_by_network("activation"),
     )
     encoder: tuple[str, ...] = setting(
         (),
@@ -47,9 +78,16 @@ class AgentSettings(Settings):
         "Scale vector observations by running statistics, by the space's bounds, or not at all.",
         choices=("running", "bounds", "none"),
         fixed=True,
+        needs=Need(
+            "a part of the observation that is not one-hot", lambda run: run.encoders != {"one_hot"}
+        ),
     )
     observation_clip: float = setting(
-        10.0, "Limit on an observation scaled by running statistics.", low=0.1, fixed=True
+        10.0,
+        "Limit on an observation scaled by running statistics.",
+        low=0.1,
+        fixed=True,
+        needs=equals("observation_scaling", "running"),
     )
     discount: float = setting(0.99, "Worth of a reward one step later.", low=0, high=1)
     scale_rewards: bool = setting(
@@ -61,6 +99,7 @@ class AgentSettings(Settings):
         low=0,
         fixed=True,
         earlier=0.0,
+        needs=given("scale_rewards"),
     )
     reward_clip: float = setting(0.0, "Limit on a reward, after scaling; 0 for none.", low=0)
     optimizer: str = setting(
@@ -79,6 +118,7 @@ class AgentSettings(Settings):
         "What max_gradient_norm limits: the norm of all gradients together, "
         "or each variable's norm divided by its size.",
         choices=("global", "average"),
+        needs=given("max_gradient_norm"),
     )
     agent_version: int = setting(
         2,
@@ -122,9 +162,13 @@ class PolicyGradientSettings(AgentSettings):
         "Starting deviation of Box actions, where the bounds are -1 and 1.",
         low=1e-6,
         fixed=True,
+        needs=_BOX_ACTIONS,
     )
     tanh_mean: bool = setting(
-        False, "Keep the mean of Box actions inside the bounds with tanh.", fixed=True
+        False,
+        "Keep the mean of Box actions inside the bounds with tanh.",
+        fixed=True,
+        needs=_BOX_ACTIONS,
     )
 
 
@@ -162,11 +206,23 @@ class PpoSettings(ActorCriticSettings):
     num_epochs: int = setting(10, "Passes over each unroll.", low=1, high=1000)
     num_minibatches: int = setting(8, "Updates in each pass.", low=1)
     clip_range: float = setting(
-        0.2, "How far the probability ratio may move from 1.", low=0, live=True
+        0.2,
+        "How far the probability ratio may move from 1.",
+        low=0,
+        live=True,
+        needs=equals("objective", "clip"),
     )
-    kl_target: float = setting(0.01, "The KL per unroll that the penalty aims for.", low=1e-9)
+    kl_target: float = setting(
+        0.01,
+        "The KL per unroll that the penalty aims for.",
+        low=1e-9,
+        needs=equals("objective", "kl"),
+    )
     kl_cutoff_weight: float = setting(
-        1000.0, "Weight of the squared KL beyond twice kl_target.", low=0
+        1000.0,
+        "Weight of the squared KL beyond twice kl_target.",
+        low=0,
+        needs=equals("objective", "kl"),
     )
 
     @property
@@ -228,7 +284,11 @@ class ReinforceSettings(PolicyGradientSettings):
     winning_return: float | None = setting(
         None, "An episode whose clipped return reaches this gets winning_advantage at each step."
     )
-    winning_advantage: float = setting(0.01, "See winning_return.")
+    winning_advantage: float = setting(
+        0.01,
+        "See winning_return.",
+        needs=Need("winning_return", lambda run: run.winning_return is not None),
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -256,9 +316,15 @@ class ReplaySettings(AgentSettings):
     )
     n_step: int = setting(1, "Rewards summed before bootstrapping.", low=1, high=100)
     prioritized: bool = setting(False, "Replay steps with large errors more often.", fixed=True)
-    priority_exponent: float = setting(0.6, "How strongly priorities count.", low=0, high=1)
+    priority_exponent: float = setting(
+        0.6, "How strongly priorities count.", low=0, high=1, needs=given("prioritized")
+    )
     importance_exponent: float = setting(
-        0.4, "First strength of the correction for priorities. It rises to 1.", low=0, high=1
+        0.4,
+        "First strength of the correction for priorities. It rises to 1.",
+        low=0,
+        high=1,
+        needs=given("prioritized"),
     )
 
     @property
@@ -292,6 +358,8 @@ class DqnSettings(ReplaySettings):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SacSettings(ReplaySettings):
     """Soft actor-critic."""
+
+    shapes_own_layers: ClassVar[tuple[str, ...]] = ("hidden_sizes", "activation")
 
     num_envs: int = 1
     unroll_length: int = 16

@@ -1,15 +1,18 @@
 """The settings of Sinkhorn Policy Gradient."""
 
 import dataclasses
+from typing import ClassVar
 
 from ..data.errors import UsageError
-from ..data.settings import setting
-from .settings import AgentSettings
+from ..data.settings import equals, given, setting
+from .settings import REWARD_SETTINGS, AgentSettings
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SpgSettings(AgentSettings):
     """Sinkhorn Policy Gradient."""
+
+    unused: ClassVar[tuple[str, ...]] = (*REWARD_SETTINGS, "encoder", "observation_scaling")
 
     steps: int = 200_000
     num_envs: int = 128
@@ -26,7 +29,12 @@ class SpgSettings(AgentSettings):
         fixed=True,
     )
     rounds: int = setting(
-        3, "Layers in which neighbouring slots amend an ordering.", low=0, high=32, fixed=True
+        3,
+        "Layers in which neighbouring slots amend an ordering.",
+        low=0,
+        high=32,
+        fixed=True,
+        needs=equals("architecture", "sets"),
     )
     item_scaling: str = setting(
         "running",
@@ -43,11 +51,18 @@ class SpgSettings(AgentSettings):
         1.0, "Size of the noise on the logits while training.", low=0, live=True
     )
     swaps: int = setting(2, "Pairs of slots that an exploring step exchanges.", low=0, high=100)
-    start_epsilon: float = setting(0.5, "First share of steps that explore.", low=0, high=1)
-    epsilon_decay: float = setting(
-        0.0, "How much the share of steps with swaps falls in epsilon_decay_steps.", low=0
+    start_epsilon: float = setting(
+        0.5, "First share of steps that explore.", low=0, high=1, needs=given("swaps")
     )
-    epsilon_decay_steps: int = setting(1_000_000, "See epsilon_decay.", low=1, counts_steps=True)
+    epsilon_decay: float = setting(
+        0.0,
+        "How much the share of steps with swaps falls in epsilon_decay_steps.",
+        low=0,
+        needs=given("swaps"),
+    )
+    epsilon_decay_steps: int = setting(
+        1_000_000, "See epsilon_decay.", low=1, counts_steps=True, needs=given("epsilon_decay")
+    )
     soft_loss_weight: float = setting(
         0.01, "Weight of the critic's loss between soft and hard matrices.", low=0, live=True
     )

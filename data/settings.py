@@ -5,7 +5,7 @@ import json
 import math
 import types
 import typing
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from .errors import UsageError, unknown
@@ -13,6 +13,30 @@ from .errors import UsageError, unknown
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", dict: "a JSON object"}
+
+
+class Need(NamedTuple):
+    """What a setting needs to have any effect.
+
+    Attributes:
+        words: For messages and the reference, after "it needs".
+        is_met: Takes an object with all the run's settings as attributes, and `is_task`. It also
+            has these, which are None until the agent is built: `action_space`, the observation's
+            `encoders`, and the arguments that `network_takes` and `critic_takes`.
+    """
+
+    words: str
+    is_met: Callable[[Any], object]
+
+
+def given(name: str) -> Need:
+    """The need for another setting that is not empty, 0 or false."""
+    return Need(name, lambda run: getattr(run, name))
+
+
+def equals(name: str, *values: str) -> Need:
+    """The need for one of these values of another setting."""
+    return Need(f"{name}={' or '.join(values)}", lambda run: getattr(run, name) in values)
 
 
 class Rules(NamedTuple):
@@ -32,6 +56,8 @@ class Rules(NamedTuple):
     zero_with: str | None = None
     earlier: Any = None
     counts_steps: bool = False
+    needs: Need | None = None
+    written: bool = False
 
 
 def setting(default: Any, help: str, **rules: Any) -> Any:
@@ -49,6 +75,8 @@ def setting(default: Any, help: str, **rules: Any) -> Any:
             A setting that is not given is 0 when the one that `zero_with` names is.
             `earlier` is its value in runs saved before it existed, if that is not the default.
             One that `counts_steps` counts those of all replicas; an agent is given its own share.
+            A value from the user is refused where what the setting `needs` is not met.
+            A `written` path is a place to keep things, and no part of what the run is.
     """
     metadata = {"rules": Rules(help, **rules)}
     if isinstance(default, dict):
@@ -78,17 +106,17 @@ class Declaration(NamedTuple):
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(self._parse_one(typing.get_args(kind)[0], item) for item in items)
 
-    def _parse_one(self, kind: Any, given: Any) -> Any:
+    def _parse_one(self, kind: Any, raw: Any) -> Any:
         rules = self.rules
         try:
-            value = _convert(kind, given)
+            value = _convert(kind, raw)
         except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
             expected = _EXPECTED.get(kind, "text")
-            raise UsageError(f"{self.name}={given!r:.80} is not {expected}.") from None
+            raise UsageError(f"{self.name}={raw!r:.80} is not {expected}.") from None
         if rules.choices:
             value = value.lower()
             if value not in rules.choices:
-                raise unknown(self.name, given, rules.choices)
+                raise unknown(self.name, raw, rules.choices)
         if rules.low is not None and value < rules.low:
             raise UsageError(f"{self.name}={value} is too small: the least is {rules.low}.")
         if rules.high is not None and value > rules.high:

@@ -17,11 +17,13 @@ class Entry(NamedTuple):
         task: `module:callable` that makes the `Task` from a `TaskContext`.
         env: `module:callable` that makes the plain gymnasium environment.
         settings: The dataclass of the task's own flags.
+        is_light: Whether its observations are small and it has no large network of its own.
     """
 
     task: str
     env: str
     settings: type[Settings]
+    is_light: bool = False
 
 
 TASKS: dict[str, Entry] = {}
@@ -30,6 +32,7 @@ TASKS |= {
         f"{__package__}.permutations.task:PermutationTask",
         f"{__package__}.permutations.environment:{env}",
         settings,
+        is_light=True,
     )
     for name, env, settings in [
         ("Sort", "sort_env", PermutationSettings),
@@ -54,6 +57,7 @@ TASKS |= {
         f"{__package__}.basketball.task:{kind}Task",
         f"{__package__}.basketball.env:{kind}Env",
         settings,
+        is_light=True,
     )
     for name, kind, settings in [
         ("BasketballDefense", "Defense", DefenseSettings),

@@ -1,6 +1,7 @@
 """Building a run's environments and agent from its config."""
 
 import dataclasses
+import inspect
 import threading
 from typing import Any, NamedTuple
 
@@ -70,6 +71,14 @@ def require_code(config: Config, folder: RunFolder | None, *names: str) -> None:
     """Asks at once for all the code that making the environments and the agent will take."""
     network = () if _saved_builder(config, folder) else ("network",)
     config.require("env", "wrapper", "env_kwargs", *network, *names)
+
+
+def arguments_taken(config: Config, name: str) -> set[str] | None:
+    """Which of `hidden_sizes` and `activation` the user's own builder takes. None for ours."""
+    if name not in config.code or isinstance(network := config.load(name), str):
+        return None
+    is_model = isinstance(network, keras.Layer)
+    return set() if is_model else set(inspect.signature(network).parameters)
 
 
 class Networks(NamedTuple):

@@ -39,7 +39,8 @@ def flag_help(declaration: Declaration) -> str:
     """A setting's help, with its choices."""
     rules = declaration.rules
     choices = f" One of: {', '.join(rules.choices)}." if rules.choices else ""
-    return rules.help + choices + (" Repeatable." if rules.repeated else "")
+    needs = f" It needs {rules.needs.words}." if rules.needs else ""
+    return rules.help + choices + needs + (" Repeatable." if rules.repeated else "")
 
 
 @dataclasses.dataclass(frozen=True)

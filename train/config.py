@@ -71,6 +71,7 @@ class Config:
         presets: The names of the presets that went into it.
         code: What the caller gave, in this process, for the settings that may hold code.
         given: The settings that the caller chose in this process, as flags or in `--config`.
+        inherited: The values in `--config`, if that is another run's.
     """
 
     run: RunSettings
@@ -79,6 +80,7 @@ class Config:
     presets: tuple[str, ...] = ()
     code: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     given: frozenset[str] = frozenset()
+    inherited: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def _parts(self) -> list[Settings]:
         return [part for part in (self.run, self.agent, self.task) if part]
@@ -187,7 +189,7 @@ def resolve(
         for name, value in given.items()
         if name in declarations and declarations[name].rules.code
     }
-    from_file = read_config(Path(launch.config)) if launch.config else {}
+    from_file, is_a_runs = read_config(user_path(launch.config)) if launch.config else ({}, False)
     named = launch.preset or LaunchSettings(preset=from_file.get("preset", ())).preset
     from_file.pop("preset", None)
     if "env_kwargs" in from_file:
@@ -246,6 +248,7 @@ def resolve(
         tuple(dict.fromkeys(applied)),
         code,
         frozenset(chosen),
+        from_file if is_a_runs else {},
     )
     _check_names(chosen, config.declarations(), run.agent, run.env)
     plan_stages(config.run.stages, config.agent)
@@ -274,7 +277,7 @@ def data_fingerprints(config: Config, folder: Path) -> dict[str, str]:
     read = [
         name
         for name, one in config.declarations().items()
-        if one.rules.path and not name.endswith("_cache")
+        if one.rules.path and not one.rules.written
     ]
     return {name: found for name in read if (found := contents(values[name], folder))}
 

@@ -86,15 +86,22 @@ def read_table(path: Path, max_bytes: int = MAX_CONFIG_BYTES) -> dict[str, Any]:
     return table
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    """The settings in a `--config` file, which may be another run's `config.json`."""
-    table = read_table(user_path(path))
-    if isinstance(table.get("settings"), dict) and "format" in table:
+def upgrade_settings(saved: dict[str, Any]) -> None:
+    """Rewrites those settings in a run's config of an earlier format whose meaning has changed."""
+    if saved["format"] == 1 and saved["settings"].get("eval_max_steps") == 10_000:
+        saved["settings"]["eval_max_steps"] = None  # That was the default.
+
+
+def read_config(path: Path) -> tuple[dict[str, Any], bool]:
+    """The settings in a `--config` file, and whether it is another run's `config.json`."""
+    table = read_table(path)
+    if is_a_runs := isinstance(table.get("settings"), dict) and "format" in table:
+        upgrade_settings(table)
         table = table["settings"]
     settings = {name.strip().lower().replace("-", "_"): value for name, value in table.items()}
     if len(settings) < len(table):
         raise UsageError(f"{path} gives one setting twice, in different spellings.")
-    return settings
+    return settings, is_a_runs
 
 
 def _flag_lines(path: Path) -> list[str]:

@@ -11,12 +11,14 @@ from ..data.spaces import leaves
 from ..data.tensors import tensor_specs
 from ..environments.environment import Environment
 from ..environments.graph import GraphEnvironment
+from ..environments.registry import TASKS
 from .collectors import Collector, GraphCollector, HostCollector
 from .config import Config
 from .drivers import Driver, FusedDriver, StepwiseDriver
 from .replay_driver import ReplayDriver
 
 _SMALL_WORK = _WORTH_FORKING = 2**23
+_NARROW = 64
 
 
 def is_small(config: Config, observation_space: spaces.Space | None = None) -> bool:
@@ -29,6 +31,12 @@ def is_small(config: Config, observation_space: spaces.Space | None = None) -> b
     inputs = sum(math.prod(leaf.shape) for _, leaf in leaves(observation_space))
     work = config.agent.update_steps * max(config.agent.hidden_sizes, default=1) ** 2
     return inputs < 1000 and work <= _SMALL_WORK
+
+
+def suits_cpu(config: Config) -> bool:
+    """Whether a task's networks are too small to gain from a GPU."""
+    is_light = config.task is not None and TASKS[config.run.env].is_light
+    return is_light and max(config.agent.hidden_sizes, default=1) <= _NARROW
 
 
 def _make_collector(

@@ -17,7 +17,7 @@ from ..data.errors import UsageError
 from ..data.paths import user_path
 from ..data.spaces import space_from_json, space_to_json
 from .config import Config, all_declarations
-from .config_files import read_table
+from .config_files import read_table, upgrade_settings
 from .metric_rows import is_number
 from .moves import follow
 
@@ -49,14 +49,6 @@ def check_format(record: dict[str, Any], path: Path) -> None:
             f"{path} has format {record['format']}, and this release reads up to {FORMAT}. "
             "Upgrade Lockstep."
         )
-
-
-def _upgrade(saved: dict[str, Any]) -> None:
-    """Gives the config of an earlier format what the present one has."""
-    if saved["format"] == 1:
-        saved["identity"] = {"environment": {}, "networks": {}, "data": {}}
-        if saved["settings"].get("eval_max_steps") == 10_000:  # The default, which is now none.
-            saved["settings"]["eval_max_steps"] = None
 
 
 def _is_identity(value: Any) -> bool:
@@ -133,7 +125,9 @@ class RunFolder:
         check_format(saved, self._config)
         if not isinstance(saved.get("settings"), dict) or not is_names(saved.get("presets")):
             raise UsageError(f"{self._config} is damaged: it lacks its settings or presets.")
-        _upgrade(saved)
+        upgrade_settings(saved)
+        if saved["format"] == 1:
+            saved["identity"] = {"environment": {}, "networks": {}, "data": {}}
         if not _is_identity(saved.get("identity")):
             raise UsageError(f"{self._config} is damaged: its identity is not whole.")
         settings, origin = saved["settings"], saved.get("logdir")

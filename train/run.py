@@ -26,7 +26,7 @@ from .actors import best_policy
 from .checkpoints import Checkpoint, Checkpoints, Damaged, assign_all
 from .config import Config, changes, data_fingerprints, refuse_changes, resolve
 from .console import note, warn
-from .driver_choice import is_small
+from .driver_choice import is_small, suits_cpu
 from .folder import RunFolder
 from .identity import group_alike
 from .recording import record
@@ -54,7 +54,7 @@ def _task_settings(run: "Run") -> dict[str, Any]:
     config = run.config
     names = [*_SCORED, *(config.task.declarations() if config.task else ())]
     values = config.values() | data_fingerprints(config, run.folder.path)
-    return {name: values[name] for name in names if not name.endswith("_cache")}
+    return {name: values[name] for name in names if not config.declarations()[name].rules.written}
 
 
 class Run:
@@ -102,7 +102,7 @@ class Run:
         space = None if self.config.task else self.folder.read_spaces().observation
         return devices.choose(
             self._device_name,
-            is_small=is_small(self.config, space),
+            is_small=is_small(self.config, space) or suits_cpu(self.config),
             hide_others=startup.owns_process.is_set(),
         )[0]
 

@@ -23,6 +23,7 @@ from .console import Console
 from .curriculum import Curriculum
 from .demonstrations import load_pools
 from .driver_choice import make_driver, suits_xla
+from .effects import check_effects
 from .folder import RunFolder
 from .hyper import HyperFile
 from .identity import check_spaces
@@ -99,6 +100,8 @@ class Session:
             rules[name].path or rules[name].replaceable for name in self.changes
         )
         self.resumed, self._saved = saved is not None, saved if team.rank == 0 else None
+        self._before = saved["settings"] if saved else {}
+        check_effects(config, self._before)
         assembly.require_code(config, self.folder if self._saved else None, "critic_network")
         if launch.debug and not tf.config.functions_run_eagerly():
             tf.config.run_functions_eagerly(True)
@@ -126,7 +129,7 @@ class Session:
             *filter(None, [launch.acting_device]),
         ]
         self.device, *acting = devices.choose(
-            *names, is_small=is_small and not launch.strategy, hide_others=is_ours
+            *names, is_small=self.world.suits_cpu() and not launch.strategy, hide_others=is_ours
         )
         if launch.device == "auto" and (line := devices.unused_card()):
             self.console.say(line)
@@ -155,6 +158,16 @@ class Session:
     def _data(self) -> dict[str, str]:
         return data_fingerprints(self.config, self.folder.path)
 
+    def _facts(self) -> dict[str, Any]:
+        """What the needs of settings may ask about, beyond other settings."""
+        config, taken = self.config, assembly.arguments_taken(self.config, "network")
+        return {
+            "action_space": self.spaces.action,
+            "encoders": set(self.agent.encoder.kinds.values()),
+            "network_takes": taken if taken is None else {*taken, *config.agent.shapes_own_layers},
+            "critic_takes": assembly.arguments_taken(config, "critic_network"),
+        }
+
     def _build(self, acting_device: str | None, resources: contextlib.ExitStack) -> None:
         config, team, console = self.config, self.team, self.console
         team.join(config)
@@ -180,6 +193,11 @@ class Session:
         )
         if self._saved:
             self._networks.check(config, self.folder)
+        check_effects(config, self._before, **self._facts())
+        if acting_device and not config.agent.collects:
+            raise UsageError(
+                f"{config.run.agent} does not act in training. Leave out --acting_device."
+            )
         # XLA cannot hold the collectives between replicas.
         self._xla = team.size == 1 and suits_xla(self.agent)
         self.driver = make_driver(

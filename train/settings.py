@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from ..agents.registry import AGENTS
 from ..data.errors import UsageError
-from ..data.settings import Settings, setting
+from ..data.settings import Need, Settings, setting
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,9 @@ class RunSettings(Settings):
         replaceable=True,
     )
     action_masks: bool = setting(
-        True, "Obey the environment's action mask, if it has one.", fixed=True
+        True,
+        "Obey the environment's action mask, if it has one.",
+        fixed=True
     )
     latency: tuple[int, ...] = setting(
         (0,),
@@ -71,7 +73,14 @@ class RunSettings(Settings):
         choices=("auto", "graph", "gymnasium", "processes"),
     )
     num_workers: int | None = setting(
-        None, "Worker processes. By default one for each core.", low=1, high=1024
+        None,
+        "Worker processes. By default one for each core.",
+        low=1,
+        high=1024,
+        needs=Need(
+            "simulator=auto or processes",
+            lambda run: run.simulator in ("auto", "processes") and not run.is_task,
+        ),
     )
     env_timeout: float = setting(
         60.0, "Seconds that one step or reset may take; 0 for no limit.", low=0, high=10**6

@@ -17,7 +17,7 @@ from ..environments.task import Task
 from . import assembly
 from .config import Config
 from .console import warn
-from .driver_choice import is_small
+from .driver_choice import is_small, suits_cpu
 from .evaluation import Player, Sampling
 from .folder import RunFolder, Spaces
 from .identity import check_spaces, compare_environment
@@ -58,6 +58,10 @@ class World(abc.ABC):
     def is_small(self) -> bool:
         """See `driver_choice.is_small`."""
         return is_small(self._config)
+
+    def suits_cpu(self) -> bool:
+        """See `driver_choice.suits_cpu`."""
+        return self.is_small() or suits_cpu(self._config)
 
     def description(self) -> dict[str, str]:
         """See `environments.description`."""

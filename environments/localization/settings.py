@@ -4,11 +4,12 @@ import dataclasses
 from typing import Any, ClassVar
 
 from ...data.errors import UsageError
-from ...data.settings import Settings, setting
+from ...data.settings import Need, Settings, equals, given, setting
 
 IMAGE_ENCODER = "hf://timm/resnet18.a1_in1k"
 SENTENCE_ENCODER = "hf://sentence-transformers/all-MiniLM-L6-v2"
 MAX_OBSERVATION_VALUES = 2**20
+_FEATURES = equals("view", "features")
 
 
 def _fixed(default: Any, help: str, **rules: Any) -> Any:
@@ -32,24 +33,33 @@ class SearchSettings(Settings):
         path=True,
     )
     images: str | None = setting(
-        None, "The photos' folder, if it is not near the labels.", path=True
+        None,
+        "The photos' folder, if it is not near the labels.",
+        path=True,
+        needs=Need("data or eval_data", lambda run: run.data or run.eval_data),
     )
     held_out_share: float = _fixed(
         0.12,
         "Share of the training photos held out when the data has no validation split.",
         low=0.01,
         high=0.5,
+        needs=given("data"),
     )
     scenes: int = _fixed(
-        8000, "Training scenes to generate when there is no data.", low=1, high=10**6
+        8000,
+        "Training scenes to generate when there is no data.",
+        low=1,
+        high=10**6,
+        needs=Need("a run without data", lambda run: not run.data),
     )
     augment_to: int = _fixed(
         4000,
         "Add up to 7 shifted, zoomed and mirrored views of each training photo, within this "
         "many pictures in all.",
         low=0,
+        needs=given("data"),
     )
-    mirror: bool = _fixed(True, "Mirror every other view, swapping the words left and right.")
+    mirror: bool = _fixed(True, "Mirror every other view, swapping the words left and right.", needs=given("data"))
     baselines: bool = setting(
         False,
         "Make evaluate also score direct box regression and, for expressions, shuffled queries.",
@@ -62,8 +72,19 @@ class SearchSettings(Settings):
         f"{IMAGE_ENCODER} for photos and patches for generated scenes.",
         path=True,
         built_in=("patches",),
+        needs=_FEATURES,
     )
-    backbone_stages: tuple[str, ...] = _fixed(("P3", "P4", "P5"), "The backbone's levels to use.")
+    backbone_stages: tuple[str, ...] = _fixed(
+        ("P3", "P4", "P5"),
+        "The backbone's levels to use.",
+        needs=Need(
+            "a pretrained image_encoder",
+            lambda run: (
+                run.view == "features"
+                and (run.image_encoder or (IMAGE_ENCODER if run.data else "patches")) != "patches"
+            ),
+        ),
+    )
     image_size: int = _fixed(
         224, "Side of the square that photos are resized to.", low=32, high=1024
     )
@@ -73,6 +94,7 @@ class SearchSettings(Settings):
         "for photos and 24 for generated scenes.",
         low=1,
         high=8192,
+        needs=_FEATURES,
     )
     features_file: str | None = setting(
         None, "An HDF5 file of your own image or sentence features.", path=True
@@ -81,6 +103,8 @@ class SearchSettings(Settings):
         None,
         "A folder for cached features, to share them between runs. By default in the run.",
         path=True,
+        needs=_FEATURES,
+        written=True,
     )
     memory_mb: int = _fixed(1024, "Memory for the maps that rollouts read, in megabytes.", low=1)
     guide_updates: int = _fixed(
@@ -88,6 +112,7 @@ class SearchSettings(Settings):
         "Most supervised updates of the guide, which turns features and query into the map that "
         "the agent sees. With 0 the agent sees the features themselves.",
         low=0,
+        needs=_FEATURES,
     )
 
     guide_noise: float = _fixed(
@@ -96,6 +121,7 @@ class SearchSettings(Settings):
         "errs there as it does on new photos.",
         low=0,
         high=0.9,
+        needs=Need("a guide", lambda run: run.view == "features" and run.guide_updates),
     )
 
     view: str = _fixed(
@@ -207,6 +233,7 @@ class TextSettings(SearchSettings):
         "What a training episode covers: one word, with some others marked as found already, or "
         "the whole image. Evaluation always plays the whole image.",
         choices=("word", "image"),
+        needs=Need("max_words above 1", lambda run: run.max_words > 1),
     )
 
     @property
