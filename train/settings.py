@@ -44,9 +44,7 @@ class RunSettings(Settings):
         replaceable=True,
     )
     action_masks: bool = setting(
-        True,
-        "Obey the environment's action mask, if it has one.",
-        fixed=True
+        True, "Obey the environment's action mask, if it has one.", fixed=True
     )
     latency: tuple[int, ...] = setting(
         (0,),

@@ -59,7 +59,9 @@ class SearchSettings(Settings):
         low=0,
         needs=given("data"),
     )
-    mirror: bool = _fixed(True, "Mirror every other view, swapping the words left and right.", needs=given("data"))
+    mirror: bool = _fixed(
+        True, "Mirror every other view, swapping the words left and right.", needs=given("data")
+    )
     baselines: bool = setting(
         False,
         "Make evaluate also score direct box regression and, for expressions, shuffled queries.",
