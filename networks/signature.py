@@ -21,18 +21,22 @@ def signature(model: keras.Model) -> list[float]:
         return values / 2 + (0 if "bias" in weight.name else 1)
 
     floats = [weight for weight in model.weights if "float" in weight.dtype]
-    with tf.device("/device:CPU:0"):
-        state = [(weight, stand_in(weight).astype(np.float32)) for weight in floats]
-        inputs = keras.tree.map_structure(
-            lambda leaf: tf.constant(
-                random.uniform(0, 1, (_ROWS, *leaf.shape[1:])) * 4 - 2, tf.float32
-            ),
-            model.input,
-        )
-        with keras.StatelessScope(state, initialize_variables=False):
-            outputs = np.asarray(model(inputs, training=False), np.float64).reshape(_ROWS, -1)
-    sampled = np.column_stack([outputs[:, :_SAMPLED_OUTPUTS], outputs.mean(1), outputs.std(1)])
     size = sum(math.prod(weight.shape) for weight in floats)
+    state = [(weight, stand_in(weight).astype(np.float32)) for weight in floats]
+
+    def run(low: float, high: float) -> np.ndarray:
+        def draw(leaf: keras.KerasTensor) -> tf.Tensor:
+            return tf.constant(random.uniform(low, high, (_ROWS, *leaf.shape[1:])), tf.float32)
+
+        with tf.device("/device:CPU:0"), keras.StatelessScope(state, initialize_variables=False):
+            outputs = model(keras.tree.map_structure(draw, model.input), training=False)
+        return np.asarray(outputs, np.float64).reshape(_ROWS, -1)
+
+    try:
+        outputs = run(-2, 2)
+    except tf.errors.InvalidArgumentError:  # Its inputs are indices, as for an embedding.
+        outputs = run(0, 1)
+    sampled = np.column_stack([outputs[:, :_SAMPLED_OUTPUTS], outputs.mean(1), outputs.std(1)])
     return [
         size,
         *(float(f"{value:.4g}") for value in np.where(np.isfinite(sampled), sampled, 0).ravel()),

@@ -2,6 +2,7 @@
 
 import lazy_loader
 
+from .. import networks  # noqa: F401 It selects the backend of Keras.
 from . import startup
 
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

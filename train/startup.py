@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import os
-import sys
 import threading
 from collections.abc import Iterator
 
@@ -22,9 +21,7 @@ owns_process = threading.Event()
 
 
 def prepare() -> None:
-    """Sets what TensorFlow reads as it loads. The user's values stay, but for Keras' backend."""
-    if "keras" not in sys.modules:
-        os.environ["KERAS_BACKEND"] = "tensorflow"
+    """Sets what TensorFlow reads as it loads. The user's own values stay."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
