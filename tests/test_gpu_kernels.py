@@ -182,13 +182,7 @@ def test_every_agent_and_task_is_checked():
     assert checked >= {entry.task for name, entry in TASKS.items() if "lockstep/" in name}
 
 
-INT32_REEL = pytest.mark.xfail(strict=True, reason="Reel keeps its tables in int32 variables")
-
-
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[INT32_REEL] * (name in ("game", "defense"))) for name in RUNS],
-)
+@pytest.mark.parametrize("name", RUNS)
 def test_a_gpu_has_all_that_training_needs(name, trainer, faults, monkeypatch, tmp_path):
     settings, programs = dict(RUNS[name]), []
     if "driver" in settings:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ...data import randomness
+from ...data import randomness, tensors
 from ...data.plays.play import FRAME_SECONDS, Play
 from .court import HISTORY, MAX_ACCELERATION
 
@@ -30,11 +30,11 @@ class Reel:
         self.play = np.repeat(np.arange(len(plays)), lengths)
 
     @functools.cached_property
-    def _tables(self) -> list[tf.Variable]:
+    def _tables(self) -> list[tf.Variable | tensors.Int32Variable]:
         # As constants, these would be copied into every compiled program.
         tables: Any = (self.positions, self.starts[self.play], self.ends[self.play])
         with tf.init_scope():
-            return [tf.Variable(table, trainable=False) for table in tables]
+            return tensors.make_variables(list(tables))
 
     def since_start(self) -> np.ndarray:
         """For each frame, how many steps of its episode lead to it: -1, 0, 1, ..."""
@@ -46,7 +46,7 @@ class Reel:
 
     def window(self, frames: Any) -> tf.Tensor:
         """The frames [N, HISTORY] up to each of `frames`. A play's first pads a short history."""
-        first = tf.gather(self._tables[1], frames)[:, None] - 1
+        first = tensors.gather(self._tables[1], frames)[:, None] - 1
         return tf.maximum(frames[:, None] + tf.range(1 - HISTORY, 1), first)
 
     @functools.cached_property
@@ -56,11 +56,11 @@ class Reel:
 
     def at(self, frames: Any) -> tf.Tensor:
         """The positions [..., 11, 2] in some frames."""
-        return tf.gather(self._tables[0], frames)
+        return tensors.gather(self._tables[0], frames)
 
     def end(self, frames: Any) -> tf.Tensor:
         """The last frame of each one's play."""
-        return tf.gather(self._tables[2], frames)
+        return tensors.gather(self._tables[2], frames)
 
     def draw(self, seed: tf.Tensor, count: int, steps: Any) -> tf.Tensor:
         """Where episodes of at most `steps` start, so that they cover the plays about evenly."""
@@ -68,7 +68,7 @@ class Reel:
             return tf.gather(self.starts, randomness.integers(seed, [count], len(self.starts)))
         frames = randomness.integers(seed, [count], len(self.play))
         before = 1 + randomness.integers(randomness.fold(seed, 0), [count], steps)
-        return tf.maximum(frames - before, tf.gather(self._tables[1], frames))
+        return tf.maximum(frames - before, tensors.gather(self._tables[1], frames))
 
     def accelerations(self, frames: np.ndarray) -> np.ndarray:
         """The actions [N, 11, 2] that lead from each of `frames` to the next, within the limit."""
