@@ -10,6 +10,7 @@ import os
 import types
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,10 @@ def _of_array(array: np.ndarray) -> str | None:
     # Machines may differ in the last digits.
     with np.errstate(all="ignore"):
         fractions, exponents = np.frexp(sample.astype(np.float32))
-    return digest(repr(array.shape).encode(), fractions.round(4).tobytes(), exponents.tobytes())
+        total = np.nansum(array, dtype=float) if sample.size < array.size else 0
+    return digest(
+        f"{array.shape} {total:.9g}".encode(), fractions.round(4).tobytes(), exponents.tobytes()
+    )
 
 
 def _pieces(value: object) -> list | None:
@@ -66,6 +70,9 @@ def fingerprint(value: object, depth: int = _MAX_DEPTH) -> str | None:
         return digest(value.encode(errors="replace"))
     if isinstance(value, numbers.Real | np.ndarray):
         return _of_array(np.asarray(value))
+    if type(value).__module__.startswith("pandas") and hasattr(value, "to_numpy"):
+        table: Any = value
+        return _of_array(np.asarray(table.select_dtypes("number") if table.ndim == 2 else table))
     if not depth or (pieces := _pieces(value)) is None:
         return None
     texts = [str(fingerprint(piece, depth - 1)) for piece in pieces]

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-_lock = threading.Lock()
+LOCK = threading.RLock()
+"""While a thread holds it, no other seeds the global generators or puts them back."""
 _saved: list[list[Any]] = []
 """The generators' states before each open `seeded_globals`, oldest first."""
 
@@ -20,8 +21,9 @@ def derive_seed(*parts: int) -> int:
 
 def seed_globals(seed: int) -> None:
     """Seeds Python's and NumPy's global generators, which environments and Keras may draw from."""
-    random.seed(seed)
-    np.random.seed(seed)
+    with LOCK:
+        random.seed(seed)
+        np.random.seed(seed)
 
 
 @contextlib.contextmanager
@@ -30,13 +32,13 @@ def seeded_globals(seed: int) -> Iterator[None]:
 
     Afterwards they are as they were, or a caller's random search would repeat one draw for ever.
     """
-    with _lock:
+    with LOCK:
         _saved.append(states := [random.getstate(), np.random.get_state()])
         seed_globals(seed)
     try:
         yield
     finally:
-        with _lock:
+        with LOCK:
             place = next(place for place, other in enumerate(_saved) if other is states)
             del _saved[place]
             if place < len(_saved):  # A later block, as of another thread, will put them back.

@@ -3,6 +3,7 @@
 A state is one tensor [N, numbers]. The spaces and step limits come from the real environment.
 """
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,8 +14,10 @@ import tensorflow as tf
 
 from ..data import randomness
 from .graph import Dynamics
+from .patches import is_patched
 
 Outcome = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
+_CHECKED_STEPS = 32
 
 
 def _wrap(angle: tf.Tensor) -> tf.Tensor:
@@ -164,14 +167,35 @@ _TWINS: dict[str, Any] = {
 }
 
 
+def _matches(twin: Twin, real: Any) -> bool:
+    """Whether a few steps agree. They do not if the user has patched the real one's class."""
+    actions, rows = copy.deepcopy(real.action_space), []
+    actions.seed(0)
+    real.reset(seed=0)
+    while len(rows) < _CHECKED_STEPS:
+        state, action = np.array(real.unwrapped.state, np.float32), actions.sample()
+        observation, reward, terminated, truncated, _ = real.step(action)
+        rows.append((state, action, observation, reward, terminated))
+        if terminated or truncated:
+            real.reset()
+    state, action, *expected = map(np.array, zip(*rows, strict=True))
+    after, *rest = twin.advance(tf.constant(state), tf.constant(action), tf.zeros(2, tf.int64))
+    pairs = zip([twin.observe(after), *rest], expected, strict=True)
+    return all(
+        np.shape(ours) == theirs.shape and np.allclose(ours, theirs, atol=2e-4)
+        for ours, theirs in pairs
+    )
+
+
 def find_twin(real: gymnasium.Env) -> Dynamics | None:
-    """The twin of an environment fresh from `gymnasium.make`, if one takes all its arguments."""
+    """The twin of an environment fresh from `gymnasium.make`, if one steps as it does."""
     spec = real.spec
     if spec is None or spec.additional_wrappers:
         return None
-    twin = _TWINS.get(str(spec.entry_point).removeprefix("gymnasium.envs.classic_control."))
+    kind = _TWINS.get(str(spec.entry_point).removeprefix("gymnasium.envs.classic_control."))
     # Drawing is the one thing a twin cannot do, and its constructor refuses `render_mode`.
     try:
-        return twin(real, **spec.kwargs) if twin else None
+        twin = kind(real, **spec.kwargs) if kind else None
     except TypeError:
         return None
+    return twin if twin and not is_patched(real) and _matches(twin, real) else None

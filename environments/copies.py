@@ -17,13 +17,14 @@ from gymnasium.utils import EzPickle
 
 from ..data.seeds import seeded_globals
 from ..data.spaces import action_mask
+from .controls import show_own_rewards
 from .description import describe, differences
 from .luck import generators_among, parts, reseed
 from .masks import ActionMask, mask_source
 from .tf_agents_env import TfAgentsEnv, is_tf_agents
 
 _STEPS, _EPISODES, _SECONDS = 48, 32, 0.5
-_MAX_NUMBERS, _MAX_PERIOD = 1024, 4
+_MAX_NUMBERS, _MAX_PERIOD, _MAX_CLOSURES = 1024, 4, 3
 
 
 class NotCopyable(Exception):
@@ -56,11 +57,35 @@ def _edits(holder: object, path: tuple, rebuilt: list[EzPickle]) -> Iterator[tup
             yield from _edits(value, (name,), rebuilt)
 
 
-def _rebind(function: types.FunctionType, twin: types.FunctionType, memo: dict) -> None:
+def _referents(function: types.FunctionType) -> list[object]:
+    """What a function refers to: in its closure, its defaults and its module."""
+    scope = function.__globals__
+    named = [scope[name] for name in function.__code__.co_names if name in scope]
+    return [
+        *gc.get_referents(*(function.__closure__ or ())),
+        *(function.__defaults__ or ()),
+        *named,
+    ]
+
+
+def _leads_to(value: object, ours: set[int], depth: int = _MAX_CLOSURES) -> bool:
+    """Whether the value is one of `ours`, or something to call that works on one."""
+    if isinstance(value, types.FunctionType):
+        return depth > 0 and any(_leads_to(one, ours, depth - 1) for one in _referents(value))
+    if isinstance(value, types.MethodType):
+        return id(value.__self__) in ours
+    if isinstance(value, functools.partial):
+        return any(_leads_to(one, ours, depth) for one in (value.func, *value.args))
+    return id(value) in ours
+
+
+def _rebind(
+    function: types.FunctionType, twin: types.FunctionType, memo: dict, ours: set[int]
+) -> None:
     """Points a function's copy at the copies of whatever the function refers to."""
 
     def counterpart(value: object) -> object:
-        return memo.get(id(value), value)
+        return copy.deepcopy(value, memo) if _leads_to(value, ours) else value
 
     for cell, new in zip(function.__closure__ or (), twin.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # The cell is empty.
@@ -70,6 +95,29 @@ def _rebind(function: types.FunctionType, twin: types.FunctionType, memo: dict) 
     if twin.__globals__ is not function.__globals__:
         for name in twin.__globals__.keys() & function.__code__.co_names:
             twin.__globals__[name] = counterpart(twin.__globals__[name])
+
+
+def _blank_twins(
+    roots: list[object], ours: set[int]
+) -> dict[types.FunctionType, types.FunctionType]:
+    """A function for `_rebind` to fill in, for each that leads to one of `ours`."""
+    twins, waiting = {}, list(roots)
+    while waiting:
+        function = waiting.pop()
+        if (
+            isinstance(function, types.FunctionType)
+            and function not in twins
+            and _leads_to(function, ours)
+        ):
+            waiting += _referents(function)
+            scope = function.__globals__
+            names = scope.keys() & function.__code__.co_names
+            twins[function] = types.FunctionType(
+                function.__code__,
+                dict(scope) if any(_leads_to(scope[name], ours) for name in names) else scope,
+                closure=tuple(types.CellType() for _ in function.__closure__ or ()),
+            )
+    return twins
 
 
 class Template:
@@ -98,31 +146,15 @@ class Template:
         vars(self).update(state)
         self._apply_edits(self._edits)
 
-    def _closures(self) -> dict[types.FunctionType, types.FunctionType]:
-        """A blank twin of each function that refers to a part of the environment."""
+    def __call__(self) -> Any:
         found = list(parts(self.env))
         ours = {id(part) for part in found if not isinstance(part, tuple | types.FunctionType)}
-        twins = {}
-        for function in (part for part in found if isinstance(part, types.FunctionType)):
-            cells, scope = function.__closure__ or (), function.__globals__
-            named = [scope[name] for name in function.__code__.co_names if name in scope]
-            enclosed = gc.get_referents(*cells)
-            by_name = not ours.isdisjoint(map(id, named))
-            if by_name or not ours.isdisjoint(map(id, [*enclosed, *(function.__defaults__ or ())])):
-                twins[function] = types.FunctionType(
-                    function.__code__,
-                    dict(scope) if by_name else scope,
-                    closure=tuple(types.CellType() for _ in cells),
-                )
-        return twins
-
-    def __call__(self) -> Any:
-        twins = self._closures()
+        twins = _blank_twins(found, ours)
         memo: dict[int, Any] = {id(function): twin for function, twin in twins.items()}
         env, edits = copy.deepcopy((self.env, self._edits), memo)
         self._apply_edits(edits)
         for function, twin in twins.items():
-            _rebind(function, twin, memo)
+            _rebind(function, twin, memo, ours)
         return env
 
 
@@ -187,22 +219,26 @@ def _beside(rows: Iterator[np.ndarray], others: Iterator[np.ndarray]) -> Iterato
 def _share_luck(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether some number [episode, number] jumps about, and does so alike under two seeds.
 
-    A counter, or a short cycle, is not luck.
+    A counter, a drift or a short cycle is not luck.
     """
     if min(len(first), len(second)) < _EPISODES:
         return False
     suspect = (first == second).all(0) & ((first != np.median(first, 0)).sum(0) >= _EPISODES // 4)
+    moves = np.diff(first, axis=0)
+    suspect &= np.minimum((moves > 0).sum(0), (moves < 0).sum(0)) >= _EPISODES // 8
     for period in range(1, _MAX_PERIOD + 1):
         suspect &= ~np.isclose(np.diff(first[period:] - first[:-period], axis=0), 0).all(0)
     return bool(suspect.any())
 
 
-def _check_behaviour(template: Template, copies: list[Any]) -> None:
+def _check_behaviour(original: Any, is_whole: bool, copies: list[Any]) -> None:
     alone, again, disturbed = (_Trial(env, 1).play() for env in copies[:3])
+    before, idle = describe(original), describe(copies[5])
     expected = _take(alone, _STEPS)
-    if not template.is_whole and not _agree(
-        expected, _take(_Trial(template.env, 1).play(), _STEPS)
-    ):
+    common = differences(idle, describe(copies[5]))
+    if set(differences(before, describe(original))).difference(common):
+        raise NotCopyable("has copies that act on the object itself")
+    if not is_whole and not _agree(expected, _take(_Trial(original, 1).play(), _STEPS)):
         raise NotCopyable(
             "has parts that cannot be copied, and a copy without them behaves otherwise"
         )
@@ -212,6 +248,7 @@ def _check_behaviour(template: Template, copies: list[Any]) -> None:
         raise NotCopyable("has copies that disturb each other, since they share some state")
     episodes = []
     for seed, env in enumerate(copies[4:]):
+        show_own_rewards(env, True)
         rows = _Trial(env, seed).play(one_step_each=True)
         episodes.append(_take(map(np.concatenate, zip(rows, rows, strict=False)), _EPISODES, seed))
     if _share_luck(*episodes):
@@ -224,9 +261,11 @@ def faithful_template(env: Any) -> tuple[Template, dict[str, str]]:
     Also returns the description of `env`, less what playing changes.
     """
     try:
-        template = Template(env)
-        if any(map(_owns_a_resource, parts(env, stop=set(map(id, template.rebuilt))))):
+        first = Template(env)
+        if any(map(_owns_a_resource, parts(env, stop=set(map(id, first.rebuilt))))):
             raise TypeError("it holds a resource")
+        # What happens to the object later reaches neither training nor its evaluations.
+        template = Template(first())
         copies = [template() for _ in range(6)]
     except Exception as error:
         raise NotCopyable(f"cannot be copied ({error!s:.100})") from error
@@ -235,7 +274,7 @@ def faithful_template(env: Any) -> tuple[Template, dict[str, str]]:
         raise NotCopyable(f"differs from its copies in {', '.join(lost)}")
     # An environment that fails here will fail in training too, which can say where and why.
     try:
-        _check_behaviour(template, copies)
+        _check_behaviour(env, first.is_whole, copies)
     except (NotCopyable, TimeoutError):
         raise
     except (Exception, SystemExit):

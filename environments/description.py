@@ -5,6 +5,7 @@ Nothing is stepped for this, since an environment may be a machine.
 
 import inspect
 import operator
+import os
 import re
 import sys
 import types
@@ -22,6 +23,8 @@ from .wrappers import Borrowed, Latency, StepLimit, layers
 
 CODE = f" code (Python {sys.version_info.major}.{sys.version_info.minor})"
 """Ends the key of a class's code, which only one version of Python compiles alike."""
+LABEL = " (a label)"
+"""Ends the key of text that no constructor takes, which may be no more than a name or a date."""
 
 # These only watch, or follow from a setting.
 _PASSIVE = (
@@ -32,8 +35,11 @@ _PASSIVE = (
 )
 # Attributes that say where or when an environment runs, or how it looks, and not what it is.
 _CIRCUMSTANCE = re.compile(
-    r"(^|_)(pid|port|host|url|address|path|dir|folder|file|filename|seed|render|verbose|debug|log|"
-    r"device|token|password|key|screen|window|metadata|spec|ezpickle|saved|closed|space)s?(_|$)"
+    r"(^|_)(pid|port|seed|verbose|debug|device|closed|metadata|spec|space)$|"
+    r"^_*(render|screen|window_(width|height)|ezpickle|saved|cached)|log_level"
+)
+_WHEREABOUTS = re.compile(
+    r"(^|_)(host|url|address|path|dir|folder|file|filename|token|password|key)s?$"
 )
 _PHYSICS = (
     *("opt.gravity", "opt.timestep", "opt.wind", "opt.density", "opt.viscosity"),
@@ -45,6 +51,11 @@ _LIBRARIES = ("gymnasium", "ale_py", "tf_agents", "builtins", "typing", "abc")
 def is_library(module: str) -> bool:
     """Whether code in this module is identified by its name."""
     return module.partition(".")[0] in _LIBRARIES
+
+
+def is_soft(key: str) -> bool:
+    """Whether another value for this key may well leave the task as it was."""
+    return key.endswith((CODE, LABEL))
 
 
 def _all_layers(env: Any) -> Iterator[Any]:
@@ -80,7 +91,11 @@ def _attributes(layer: Any, only_arguments: bool) -> Iterator[tuple[str, Any]]:
             for part in _PHYSICS:
                 yield f".{name}.{part}", fingerprint(operator.attrgetter(part)(value))
         elif name.lstrip("_") in arguments or not only_arguments:
-            yield f".{name}", fingerprint(value)
+            is_text = isinstance(value, str | os.PathLike)
+            is_a_time = isinstance(value, int | float) and 1e9 < value < 1e19 and value % 1000
+            if not (is_a_time or (is_text and _WHEREABOUTS.search(name.lower()))):
+                is_label = is_text and name.lstrip("_") not in arguments
+                yield f".{name}{LABEL if is_label else ''}", fingerprint(value)
 
 
 def describe(env: gymnasium.Env | VectorEnv, *, only_arguments: bool = False) -> dict[str, str]:

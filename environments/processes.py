@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import NamedTuple
@@ -26,7 +27,6 @@ from ..data.spaces import array_dtype, map_space
 from ..data.transition import Nest
 from .environment import Environment, Step
 from .failures import WARNED, EnvironmentFailure
-from .host import Factory
 from .watchdog import timeout_message
 
 STEP, DONE, MORE, BUSY = b"s", b"d", b"m", b"b"
@@ -35,7 +35,7 @@ STEP, DONE, MORE, BUSY = b"s", b"d", b"m", b"b"
 `BUSY` says that the worker has got further, since the timeout is for each of its environments.
 """
 
-_START_SECONDS = 60
+_START_SECONDS, _CLOSING_SECONDS = 60, 2
 _LONGEST_POLL = 2**31 - 1
 
 
@@ -73,12 +73,15 @@ class _Worker(NamedTuple):
 
 
 class ProcessBatch(Environment):
-    """Gives the same results as `GymnasiumBatch`, with many environments in each worker."""
+    """Gives the same results as `GymnasiumBatch`, with many environments in each worker.
+
+    `factory` is anything that unpickles as a `host.Factory`.
+    """
 
     simulator = "processes"
 
     def __init__(
-        self, name: str, factory: Factory, layout: Layout, num_workers: int, timeout: float = 0
+        self, name: str, factory: object, layout: Layout, num_workers: int, timeout: float = 0
     ) -> None:
         self.name, self._timeout = name, timeout
         self.observation_space, self.action_space, self.num_envs = layout
@@ -174,9 +177,10 @@ class ProcessBatch(Environment):
     def close(self) -> None:
         for worker in self._workers:
             worker.connection.close()
+        deadline = time.monotonic() + _CLOSING_SECONDS
         for worker in self._workers:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                worker.process.wait(2)
+                worker.process.wait(max(0, deadline - time.monotonic()))
             # A worker that died or hung has not closed the simulators that it started.
             if worker.process.returncode != 0:
                 with contextlib.suppress(OSError):

@@ -17,11 +17,12 @@ from ..data.machine import available_cores, has_posix
 from ..data.spaces import action_mask, array_dtype, map_space
 from . import controls, lookup
 from .copies import NotCopyable, Template, faithful_template
-from .description import describe, differences, is_library
+from .description import describe, differences, is_library, is_soft
 from .environment import Environment
 from .failures import close_all, failure, same_object
 from .host import GymnasiumBatch, own_generators
 from .masks import ActionMask, VectorActionMask, mask_source, single_spaces
+from .patches import WithPatches
 from .processes import Layout, ProcessBatch
 from .recipe import NO_LIMIT, Recipe, check_space
 from .tf_agents_env import is_tf_agents, members
@@ -104,6 +105,7 @@ class EnvironmentSource:
         self.fixed_size: int | None = None
         self.why_alone: str | None = None
         self.description: dict[str, str] = {}
+        self._by_index: dict[tuple[int, str], str] = {}
         if kwargs and not (isinstance(env, str) or callable(env)):
             raise UsageError(
                 "env_kwargs needs an id or a function, but env is an environment already."
@@ -195,18 +197,36 @@ class EnvironmentSource:
         finally:
             self._close(other)
 
+    def describe_indices(self, count: int) -> None:
+        """Adds the second and the last of a function's environments to `description`."""
+        if not self.recipe.is_indexed or self._is_vector:
+            return
+        for index in sorted(index for index in {1, count - 1} if 0 < index < count):
+            env = self.recipe(index)
+            self._by_index |= {(index, key): value for key, value in describe(env).items()}
+            self._close(env)
+
     def lasting_description(self) -> dict[str, str]:
         """`description`, less what has changed since, such as a count that all instances share."""
         moved = differences(self._at_start, describe(self._first)) if self.description else []
-        return {key: value for key, value in self.description.items() if key not in moved}
+        lasting = {key: value for key, value in self.description.items() if key not in moved}
+        return lasting | {
+            f"{key} at index {index}": value
+            for (index, key), value in self._by_index.items()
+            if key in lasting and not is_soft(key)
+        }
 
     def differs_from(self, described: Mapping[str, str]) -> list[str]:
         """The keys of `description` that have another value there, and not by chance."""
         for _ in range(_TRIES_FOR_CHANCE):
-            if not differences(self.description, described) or self.shared or self._is_vector:
+            if (
+                not differences(self.lasting_description(), described)
+                or self.shared
+                or self._is_vector
+            ):
                 break
             self._compare_with_another()
-        return differences(self.description, described)
+        return differences(self.lasting_description(), described)
 
     def _close(self, env: Any, failed: bool = False) -> None:
         if self.shared:
@@ -259,7 +279,7 @@ class EnvironmentSource:
         from .classic import find_twin
         from .graph import GraphEnvironment
 
-        twin = find_twin(self._first)  # type: ignore
+        twin = find_twin(self._first.env if isinstance(self._first, StepLimit) else self._first)
         return GraphEnvironment(self.name, twin, num_envs, self.max_episode_steps) if twin else None
 
     def _seconds_per_step(self) -> float:
@@ -297,12 +317,13 @@ class EnvironmentSource:
                 self.name, envs, self._timeout, not self.shared, self.recipe.mask_source
             )
         layout = Layout(self.observation_space, self.action_space, num_envs)
+        sent = WithPatches(self.recipe, self._first)
         if simulator == "processes":
-            return ProcessBatch(self.name, self.recipe, layout, workers, self._timeout)
+            return ProcessBatch(self.name, sent, layout, workers, self._timeout)
         if simulator == "auto" and self._workers_pay(num_envs, workers, steps):
             # An environment that workers cannot make still runs here.
             with contextlib.suppress(UsageError):
-                return ProcessBatch(self.name, self.recipe, layout, workers, self._timeout)
+                return ProcessBatch(self.name, sent, layout, workers, self._timeout)
         return self._batch(self.recipe, num_envs)
 
     def make(

@@ -12,10 +12,12 @@ from tqdm import trange
 from .builders import dense_layers, join, keras_inputs, leaf_spaces
 from .encoders import Image
 from .hubs import loading
+from .keras_defaults import keras_defaults
 
 _SENTENCES_PER_BATCH = 64
 
 
+@keras_defaults()
 def image_encoder(name: str, stages: Sequence[str] = ("P3", "P4", "P5")) -> keras.Model:
     """A model from pixels [N, height, width, 3] in 0..255 to a list of feature maps.
 

@@ -73,6 +73,8 @@ def trainer(tmp_path):
                 "replay_capacity": 4000,
                 "update_interval": 4,
             }
+        if not isinstance(given.get("network", ""), str):
+            del small["hidden_sizes"]
         made.append(lockstep_train.Trainer(**small | given))
         return made[-1]
 

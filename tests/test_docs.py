@@ -86,6 +86,8 @@ def tiny(monkeypatch, tmp_path):
         launch, settings = config.LaunchSettings.split(given)
         whole = config.resolve(settings, launch)
         small = {name: value for name, value in TINY.items() if name in whole.declarations()}
+        if whole.values().get("data"):
+            small.pop("scenes", None)
         steps = 8 + whole.agent.steps // 10_000 % 8 * 8
         start(self, hooks=hooks, **given | small | {"steps": steps, "debug": True})
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import threading
 from typing import Any, NamedTuple
 
 import keras
@@ -11,6 +10,7 @@ from ..agents.agent import Agent, Context
 from ..agents.frame_stack import FrameStack
 from ..agents.registry import AGENTS, check_action_space
 from ..agents.settings import AgentSettings
+from ..data import seeds
 from ..data.errors import UsageError, unknown
 from ..environments.source import EnvironmentSource
 from ..environments.wrappers import WRAPPERS
@@ -23,8 +23,6 @@ from .config import ELSEWHERE, Config
 from .folder import RunFolder, Spaces
 from .identity import Signature, check_networks
 from .user_code import names_code
-
-_BUILDING = threading.RLock()
 
 
 def _wrapper(wrapper: Any) -> Any:
@@ -97,14 +95,13 @@ class Networks(NamedTuple):
         }
 
     def check(self, config: Config, folder: RunFolder, remedy: str = ELSEWHERE) -> None:
-        """Refuses networks from the caller that are not those of the run in `folder`."""
-        given = {name: one for name, one in self.signatures(config).items() if name in config.code}
-        saved = folder.read_config()["identity"]["networks"]
-        if "network" in given.keys() - saved.keys() and (
+        """Refuses networks, given or rebuilt, that are not those of the run in `folder`."""
+        found, saved = self.signatures(config), folder.read_config()["identity"]["networks"]
+        if "network" in (found.keys() & config.code.keys()) - saved.keys() and (
             rebuild := trunks.saved_builder(folder.read_networks())
         ):
             saved["network"] = signature(adopt(rebuild(None, (), "")))  # type: ignore
-        check_networks(saved, given, remedy)
+        check_networks(saved, found, remedy if "network" in config.code else "Pass it again.")
 
 
 def _critic_builder(config: Config, training: bool) -> Builder | None:
@@ -153,7 +150,7 @@ def make_agent(
     whole = dataclasses.replace(whole, critic_builder=critic_builder and build_critic, **context)
     try:
         # Keras takes its seeds from generators that all threads share.
-        with _BUILDING:
+        with seeds.LOCK:
             keras.utils.set_random_seed(run.seed)
             agent = FrameStack(make, whole) if run.frame_stack > 1 else make(whole)
     except UsageError:

@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from ..data.errors import UsageError
 from ..data.spaces import leaves, space_to_json
-from ..environments.description import CODE, differences
+from ..environments.description import CODE, LABEL, differences, is_soft
 from ..environments.source import EnvironmentSource
 from .config import ELSEWHERE
 from .folder import Spaces
@@ -38,7 +38,7 @@ def check_networks(
     for name in saved.keys() & found.keys():
         if not is_same_network(saved[name], found[name]):
             raise UsageError(
-                f"The {name} that was given is not the one that the run was trained with: its "
+                f"The {name} is not the one that the run was trained with: its "
                 f"layers or their activations differ. {remedy}"
             )
 
@@ -88,17 +88,22 @@ def _in_words(keys: Sequence[str], old: Mapping[str, str], new: Mapping[str, str
 
 
 def compare_environment(saved: Mapping[str, str], source: EnvironmentSource) -> tuple[str, bool]:
-    """A sentence on how the environment is not the run's, or "". And whether only its code is."""
+    """How the environment is not the run's, if it is not, and whether that may be harmless."""
     keys = source.differs_from(saved)
-    words = _in_words(keys, saved, source.description)
+    words = _in_words(keys, saved, source.lasting_description())
     text = f"{source.name} differs from the environment that the run was trained on, in {words}."
-    return text if keys else "", all(key.endswith(CODE) for key in keys)
+    return text if keys else "", all(map(is_soft, keys))
+
+
+def is_same_environment(first: Mapping[str, str], second: Mapping[str, str]) -> bool:
+    """Whether two descriptions differ in nothing but labels."""
+    return all(key.endswith(LABEL) for key in differences(first, second))
 
 
 def is_same(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
     """Whether two records of identity agree on the environment and the networks."""
     networks = first["networks"].keys() & second["networks"].keys()
-    return not differences(first["environment"], second["environment"]) and all(
+    return is_same_environment(first["environment"], second["environment"]) and all(
         is_same_network(first["networks"][name], second["networks"][name]) for name in networks
     )
 

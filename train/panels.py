@@ -127,7 +127,7 @@ def film(
     env, space = environment.envs[0], environment.action_space
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         for name, value in {
-            "SDL_VIDEODRIVER": "dummy",
+            "SDL_VIDEODRIVER": "offscreen",
             "SDL_AUDIODRIVER": "dummy",
             "MUJOCO_GL": "egl",
         }.items():

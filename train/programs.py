@@ -79,7 +79,10 @@ class _Cache:
         while time.sleep(0.01) or self._is_in_use():
             if time.monotonic() > deadline:
                 return
-        for device in tf.config.list_logical_devices():
+        # In a cluster, the list has other machines' devices too, under longer names.
+        for device in (
+            one for one in tf.config.list_logical_devices() if one.name.startswith("/device")
+        ):
             handle = tensor_pb2.TensorProto(dtype=tf.resource.as_datatype_enum)
             handle.resource_handle_val.add(
                 device=f"/job:localhost/replica:0/task:0{device.name}", **_CACHE

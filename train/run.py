@@ -19,7 +19,6 @@ from ..data.errors import UsageError
 from ..data.paths import user_path
 from ..data.pictures import save_chart
 from ..data.seeds import seeded_globals
-from ..environments.description import differences
 from ..environments.episodes import confidence_interval
 from . import assembly, devices, patterns, programs, saved_model, startup
 from .actors import best_policy
@@ -28,7 +27,7 @@ from .config import Config, changes, data_fingerprints, refuse_changes, resolve
 from .console import note, warn
 from .driver_choice import is_small, suits_cpu
 from .folder import RunFolder
-from .identity import group_alike
+from .identity import group_alike, is_same_environment
 from .recording import record
 from .tasks import make_task
 from .user_code import names_code
@@ -190,7 +189,7 @@ class Run:
     def has_same_task(self, other: "Run") -> bool:
         """Whether the two were last evaluated on the same environment and data."""
         first, second = (_task_settings(run) for run in (self, other))
-        return first == second and not differences(self._scored_on, other._scored_on)
+        return first == second and is_same_environment(self._scored_on, other._scored_on)
 
     def export(self, output: PathLike, *, format: str = "auto") -> Path:
         """Writes a SavedModel, TFLite for a `.tflite` name, or with "tf_agents" its policy."""

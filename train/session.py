@@ -36,7 +36,7 @@ from .world import World, make_world
 _OWN_STATE = ("environment", "replay", "unfinished", "random")
 
 
-def _fit_batch(config: Config, world: World, say: Callable[[str], None]) -> Config:
+def _fit_batch(config: Config, world: World, warn: Callable[[str], None]) -> Config:
     """The config for an environment that is itself a batch, or that cannot be copied."""
     agent, size = config.agent, world.fixed_size
     if size is None or size == agent.num_envs:
@@ -47,7 +47,7 @@ def _fit_batch(config: Config, world: World, say: Callable[[str], None]) -> Conf
         raise UsageError(f"num_envs={agent.num_envs}, but {reason}.{remedy}")
     changed = {"num_envs": size}
     if world.why_alone:
-        say(f"{reason}, so the object itself is the only environment.{remedy}")
+        warn(f"{reason}, so the object itself is the only environment.{remedy}")
         if "unroll_length" not in config.given:
             changed["unroll_length"] = agent.unroll_steps
     return dataclasses.replace(config, agent=dataclasses.replace(agent, **changed))
@@ -113,7 +113,7 @@ class Session:
         resources.callback(self.world.close)
         # Cloning steps no environment in training, and needs one only for its spaces.
         collects = config.agent.collects
-        self.config = _fit_batch(config, self.world, self.console.say) if collects else config
+        self.config = _fit_batch(config, self.world, self.console.warn) if collects else config
         acting_device = self._take_devices(resources)
         with tf.device(self.device):
             self._build(acting_device, resources)
@@ -143,8 +143,8 @@ class Session:
     def _compare_with_saved(self, saved: Mapping[str, Any]) -> None:
         """Refuses another environment, and notes changed code and data."""
         check_spaces(self.folder.read_spaces(), self.spaces, self.environment.name)
-        text, is_only_code = self.world.compare(saved["identity"]["environment"])
-        if text and not (is_only_code or self.launch.allow_changed_env):
+        text, may_be_harmless = self.world.compare(saved["identity"]["environment"])
+        if text and not (may_be_harmless or self.launch.allow_changed_env):
             raise UsageError(f"{text} {ELSEWHERE} To go on all the same, give --allow_changed_env.")
         edited = differences(saved["identity"]["data"], self._data)
         lines = [

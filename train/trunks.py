@@ -202,7 +202,8 @@ def saved_builder(configs: list[Any]) -> Builder | None:
             return keras.saving.deserialize_keras_object(next(remaining), safe_mode=True)
         except Exception as error:
             raise UsageError(
-                f"The run's networks.json is damaged ({error!r:.200}). Pass --network again."
+                "The network cannot be rebuilt from the run's networks.json, which may name a "
+                f"function of yours ({error!r:.120}). Pass --network again."
             ) from None
 
     return build

@@ -146,6 +146,7 @@ class UserWorld(World):
             warn(text)
         if config.run.video_every and "video_every" in config.given:
             source.check_viewable()
+        source.describe_indices(config.agent.num_envs)
         self._config, self._warn, self.source = config, warn, source
         self.fixed_size, self.why_alone = source.fixed_size, source.why_alone
         self.shared = source.shared or source.recipe.is_indexed

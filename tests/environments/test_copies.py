@@ -196,7 +196,7 @@ def test_an_object_that_cannot_be_copied_trains_and_is_scored_or_gets_the_remedy
     with pytest.raises(UsageError, match=r"num_envs=4, but .* pass a function"):
         fit(**how, num_envs=4, logdir=tmp_path / "several")
     assert fit(**how, logdir=tmp_path / "one").evaluate(3)["return_mean"] == 3
-    assert "the only environment" in capsys.readouterr().out
+    assert "the only environment" in capsys.readouterr().err
 
 
 class TwoFrames(gymnasium.Wrapper):
@@ -322,3 +322,44 @@ def test_episodes_are_shared_evenly_and_favour_no_end(episodes, count, seed):
 def test_weights_count_each_environment_once():
     scores = summarize_episodes([0, 0, 0, 4], [1, 1, 1, 3], [1 / 3] * 3 + [1])
     assert (scores["return_mean"], scores["return_std"], scores["length_mean"]) == (2, 2, 2)
+
+
+def test_a_patched_step_steps_each_copy_and_not_the_original():
+    env = Shop()
+    env.reset()
+    plain = env.step
+
+    def step(action):
+        observation, _, *rest = plain(action)
+        return observation, 10 * observation[0], *rest
+
+    env.step = step
+    assert rewards(env).T.tolist() == [[10, 20, 30, 10]] * 2
+    assert env.age == 0
+
+
+def test_later_edits_reach_no_batch_and_a_running_scale_is_not_luck():
+    env = wrappers.NormalizeReward(gymnasium.make("CartPole-v1"))
+    source = EnvironmentSource(env)
+    env.unwrapped.gravity = 0
+    with source.make(2) as batch:
+        assert [one.unwrapped.gravity for one in batch.envs] == [9.8, 9.8]
+
+
+def test_a_patched_class_is_what_trains_on_every_simulator(monkeypatch):
+    from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv
+
+    def costly(env, action, plain=CartPoleEnv.step):
+        observation, _, *rest = plain(env, action)
+        return observation, -7.0, *rest
+
+    monkeypatch.setattr(AcrobotEnv, "dt", 0.01)
+    monkeypatch.setattr(CartPoleEnv, "step", costly)
+    for simulator in ("auto", "processes"):
+        assert (rewards("CartPole-v1", simulator) == -7).all()
+    seen = []
+    for simulator in ("auto", "processes"):
+        with EnvironmentSource("Acrobot-v1").make(1, simulator) as batch:
+            batch.reset(0)
+            seen.append(batch.step(np.zeros(1, int)).observation.copy())
+    np.testing.assert_array_equal(*seen)

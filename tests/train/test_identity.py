@@ -267,3 +267,19 @@ def test_another_librarys_name_and_an_address_get_their_remedy(fit):
     for settings in ({"logdir": "gs://bucket/run"}, {"init_from": "s3://bucket/run"}):
         with pytest.raises(UsageError, match="only local paths"):
             fit(**TINY, **settings)
+
+
+def test_a_change_past_the_first_index_is_noticed_and_a_new_label_only_said(fit, tmp_path, capsys):
+    def levels(bonus, label):
+        def make(index):
+            env = probes.Counter(reward=1 + bonus * index)
+            env.name = label
+            return env
+
+        return make
+
+    fit(**TINY, env=levels(0, "Monday"), logdir=tmp_path)
+    with pytest.raises(UsageError, match=r"Counter\.reward at index 1 \(1, now 6\)"):
+        fit(**TINY | {"steps": 8}, env=levels(5, "Monday"), logdir=tmp_path)
+    fit(**TINY | {"steps": 8}, env=levels(0, "Tuesday"), logdir=tmp_path)
+    assert "Counter.name (a label)" in capsys.readouterr().err

@@ -154,7 +154,7 @@ def test_a_critic_of_your_own_sees_whole_windows_of_one_episode(trainer, tmp_pat
         steps=60,
         log_every=12,
         debug=True,
-        **GAIL,
+        **{name: value for name, value in GAIL.items() if name != "critic_sizes"},
     )
     run = own.train()
     spans = np.tile([0, 1, 2, 2, 2], 3).reshape(5, 3).mean(1)
