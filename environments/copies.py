@@ -166,7 +166,7 @@ class _Trial:
         self._seed = seed
 
     def _numbers(self, observation: Any, reward: Any = 0) -> np.ndarray:
-        flat = np.ravel(spaces.flatten(self.env.observation_space, observation))
+        flat = np.asarray(spaces.flatten(self.env.observation_space, observation)).ravel()
         return np.append(flat[:: -(-len(flat) // _MAX_NUMBERS)], reward).astype(float)
 
     def play(self, *, one_step_each: bool = False) -> Iterator[np.ndarray]:

@@ -13,8 +13,10 @@ import gymnasium
 import label_samples
 import numpy as np
 import play_samples
+import probes
 import pytest
 
+import lockstep.train
 from lockstep.agents.registry import AGENTS
 from lockstep.environments.localization.encoders import encode_words
 from lockstep.environments.permutations.splits import DRAWN
@@ -79,7 +81,19 @@ USERS_FILES = {
 
 
 @pytest.fixture
-def tiny(monkeypatch, tmp_path):
+def tables(monkeypatch, tmp_path):
+    """A module and a folder for snippets. The agents and tasks that they add go again."""
+    monkeypatch.setitem(sys.modules, "snippet", types.ModuleType("snippet"))
+    monkeypatch.chdir(tmp_path)
+    copies = [(table, dict(table)) for table in (AGENTS, TASKS)]
+    yield
+    for table, before in copies:
+        for name in table.keys() - before.keys():
+            del table[name]
+
+
+@pytest.fixture
+def tiny(monkeypatch, tables):
     start, make = trainer.Trainer.__init__, gymnasium.make
 
     def shrunk(self, *, hooks=(), **given):
@@ -97,14 +111,7 @@ def tiny(monkeypatch, tmp_path):
 
     monkeypatch.setattr(trainer.Trainer, "__init__", shrunk)
     monkeypatch.setattr(gymnasium, "make", make_shrunk)
-    monkeypatch.setitem(sys.modules, "snippet", types.ModuleType("snippet"))
     monkeypatch.setitem(DRAWN, "test", 4)
-    monkeypatch.chdir(tmp_path)
-    tables = [(table, dict(table)) for table in (AGENTS, TASKS)]
-    yield
-    for table, before in tables:
-        for name in table.keys() - before.keys():
-            del table[name]
 
 
 def run_command(line):
@@ -135,6 +142,22 @@ def test_a_page_runs_as_written(page, tiny):
             for line in code.replace("\\\n", " ").splitlines():
                 if shlex.split(line, comments=True):
                     run_command(line)
+
+
+@pytest.mark.parametrize(("number", "best"), [(0, 1000), (1, 1)], ids=["agent", "task"])
+def test_the_sample_agent_and_task_learn_compiled(number, best, tables, monkeypatch):
+    code = BLOCK.findall((ROOT / "docs" / "architecture.md").read_text())[number][1]
+    runs = []
+
+    def fit(**given):
+        small = {"steps": 8192, "unroll_length": 16, "eval_every": 0}
+        if "agent" in given:  # It heeds only the next reward, so it gets episodes of one step.
+            small |= {"env": probes.FarFromUnitScale, "learning_rate": 0.01}
+        runs.append(trainer.fit(**given | small))
+
+    monkeypatch.setattr(lockstep.train, "fit", fit)
+    exec(compile(code, "architecture.md", "exec"), vars(sys.modules["snippet"]))
+    assert runs[0].evaluate(100)["return_mean"] > 0.9 * best
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

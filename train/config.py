@@ -228,6 +228,12 @@ def resolve(
             del values["env_kwargs"]
         for name, settings in reversed(_automatic(run)):
             applied, values = [name, *applied], settings | values
+            for needed in settings.get("wrapper", ()):
+                if run.wrapper and not any(needed in wrapper.lower() for wrapper in run.wrapper):
+                    raise UsageError(
+                        f"wrapper={','.join(run.wrapper)} would take the place of the preset's "
+                        f"{needed}. Give --wrapper={needed} before yours, or --preset=none."
+                    )
     # A preset's arguments go with its wrapper, so the user's own are added to them.
     for name in (name for name in applied if name in presets()):
         settings = preset_settings(name)

@@ -119,6 +119,18 @@ def _scenes(env: Any, name: str, warn: Callable[[str], None]) -> Iterator[Image.
         image = _render(env, name) or image
 
 
+def _draw_without_a_screen() -> None:
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    os.environ.setdefault("MUJOCO_GL", "egl")
+    if "SDL_VIDEODRIVER" not in os.environ:
+        import pygame
+
+        # Only while the display starts: highway-env draws nothing if it finds this value.
+        os.environ["SDL_VIDEODRIVER"] = "dummy"
+        pygame.display.init()
+        del os.environ["SDL_VIDEODRIVER"]
+
+
 def film(
     player: Player, episodes: int, seed: int, warn: Callable[[str], None]
 ) -> tuple[Iterator[np.ndarray], float]:
@@ -126,12 +138,7 @@ def film(
     environment: Any = player.environment
     env, space = environment.envs[0], environment.action_space
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-        for name, value in {
-            "SDL_VIDEODRIVER": "offscreen",
-            "SDL_AUDIODRIVER": "dummy",
-            "MUJOCO_GL": "egl",
-        }.items():
-            os.environ.setdefault(name, value)
+        _draw_without_a_screen()
 
     def frames() -> Iterator[np.ndarray]:
         panel = Panel(int(space.start) if isinstance(space, spaces.Discrete) else 0)

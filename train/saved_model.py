@@ -18,6 +18,7 @@ from ..data.spaces import leaves, space_to_json
 from ..data.transition import Nest
 from ..environments.task import Task
 from .config_files import read_table
+from .console import warn
 from .folder import is_names
 from .silence import silence
 from .tensorflow_paths import disk_errors, plain_name
@@ -217,4 +218,6 @@ def export(
         }
         (partial / _DESCRIPTION).parent.mkdir(exist_ok=True)
         (partial / _DESCRIPTION).write_text(json.dumps(record) + "\n")
+    if re.search(r"\[.+\]", str(output)):
+        warn(f"TensorFlow takes the [ ] in {output} for a pattern. Load it under another name.")
     return output

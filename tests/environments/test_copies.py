@@ -253,6 +253,8 @@ def test_every_atari_id_gets_the_standard_protocol_beside_the_users_arguments(en
     run = resolve({"env": env, "env_kwargs": {"difficulty": 1}}).run
     assert (run.wrapper, run.frame_stack) == (("atari",), 4)
     assert run.env_kwargs == {"frameskip": 1, "difficulty": 1}
+    with pytest.raises(UsageError, match="Give --wrapper=atari before yours"):
+        resolve({"env": env, "wrapper": wrappers.RecordEpisodeStatistics})
 
 
 @needs("ale_py")

@@ -232,3 +232,18 @@ def test_a_plain_variable_that_the_policy_reads_stays_live_and_is_saved(fit, mon
     run = fit(agent="stubborn", **how, hooks=[lambda _, row: rows.append(row["agent/action"])])
     assert rows == [0, 1]
     assert run.agent.best_action(tf.zeros((1, 4)), ())[0] == 1
+
+
+def test_a_large_run_after_a_small_one_may_share_its_products_among_threads(tmp_path):
+    code = """
+        import glob
+        from lockstep.train import startup
+        import tensorflow as tf
+
+        for is_small in (True, False):
+            startup.tune_xla(is_small=is_small)
+            tf.function(lambda x: x @ x, jit_compile=True)(tf.ones((2, 2)))
+            options = open(max(glob.glob("dump/*debug_options"))).read()
+            assert ("xla_cpu_multi_thread_eigen: false" in options) == is_small, options
+    """
+    python(code, tmp_path, XLA_FLAGS="--xla_dump_to=dump")

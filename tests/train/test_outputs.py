@@ -113,7 +113,9 @@ def test_any_name_that_the_system_allows_works(fit, tmp_path, capsys, name):
     assert run.export(folder / f"{name}.tflite").exists()
     assert run.visualize(folder / f"{name}.mp4").exists()
     assert plot_curves(folder, folder / f"{name}.png").exists()
-    assert not capsys.readouterr().err
+    assert all(
+        "Load it under another name" in line for line in capsys.readouterr().err.splitlines()
+    )
 
 
 def test_links_in_someone_elses_run_lead_no_write_outside(run, tmp_path):
