@@ -78,7 +78,7 @@ def _group(folders: Sequence[RunFolder]) -> dict[str, list[RunFolder]]:
 
     labelled = {}
     for group in group_alike(len(folders), are_alike):
-        settings, first = configs[group[0]]["settings"], folders[group[0]].path
+        settings, first = configs[group[0]]["settings"], folders[group[0]].name
         which = first if len(group) == 1 else f"{len(group)} seeds, {first}, ..."
         label = f"{settings.get('agent')} on {settings.get('env')} ({which})"
         labelled[label.encode(errors="replace").decode()] = [folders[index] for index in group]

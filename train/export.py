@@ -23,7 +23,7 @@ class Options(ReadOptions):
 
 def main(options: Options, run: Any) -> Results:
     """Writes the export."""
-    path = run.export(options.output or run.folder.path / "export", format=options.format)
+    path = run.export(options.output or run.folder.name / "export", format=options.format)
     yield {"output": str(path)}, f"Wrote {path}."
 
 

@@ -64,12 +64,18 @@ def _is_identity(value: Any) -> bool:
 
 
 class RunFolder:
-    """Reads and writes the files that describe a run."""
+    """Reads and writes the files that describe a run.
+
+    Attributes:
+        name: The folder as it was given, for messages and labels.
+        path: Its absolute path, since a simulator may change the working directory.
+    """
 
     def __init__(self, path: str | os.PathLike) -> None:
         if not str(path):
             raise UsageError("Name the run's folder with --logdir.")
-        self.path = user_path(path)
+        self.name = user_path(path)
+        self.path = self.name.absolute()
         self.checkpoints = self.path / "checkpoints"
         self.metrics = self.path / "metrics.jsonl"
         self.hyper = self.path / "hyper.txt"
@@ -92,7 +98,7 @@ class RunFolder:
             lock.acquire()
         if not lock.is_locked:
             raise UsageError(
-                f"Another trainer is using {self.path}. Stop it, or use another --logdir."
+                f"Another trainer is using {self.name}. Stop it, or use another --logdir."
             )
         return lock
 
@@ -112,7 +118,7 @@ class RunFolder:
         for path in (self.checkpoints, self.metrics, self.hyper, self._spaces, self._networks):
             if path.exists():
                 raise UsageError(
-                    f"{self.path} holds {path.name} but no config.json, so it is not a run. "
+                    f"{self.name} holds {path.name} but no config.json, so it is not a run. "
                     "Use another --logdir."
                 )
         return None
@@ -120,7 +126,7 @@ class RunFolder:
     def read_config(self) -> dict[str, Any]:
         """The saved `settings`, `presets` and `identity`. Paths follow a project that has moved."""
         if not self._config.exists():
-            raise UsageError(f"There is no run in {self.path}: it has no config.json.")
+            raise UsageError(f"There is no run in {self.name}: it has no config.json.")
         saved = read_table(self._config)
         check_format(saved, self._config)
         if not isinstance(saved.get("settings"), dict) or not is_names(saved.get("presets")):

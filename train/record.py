@@ -20,7 +20,7 @@ class Options(ReadOptions):
 def main(options: Options, run: Any) -> Results:
     """Writes the dataset."""
     path = run.record(
-        options.output or run.folder.path / "recording-v0",
+        options.output or run.folder.name / "recording-v0",
         options.episodes,
         stochastic=options.stochastic,
         seed=options.seed,

@@ -35,7 +35,15 @@ from .world import TaskWorld, UserWorld, World, make_world
 
 PathLike = str | os.PathLike
 _EVALUATION_SEED, _RECORDING_SEED = 1_000_003, 2_000_003
-_SCORED = ("env", "env_kwargs", "wrapper", "max_episode_steps", "latency", "interval")
+_SCORED = (
+    "env",
+    "env_kwargs",
+    "wrapper",
+    "max_episode_steps",
+    "eval_max_steps",
+    "latency",
+    "interval",
+)
 _NETWORKS = ("network", "critic_network")
 _FILE_SUFFIXES = (".npz", ".npy", ".h5", ".hdf5", ".pkl", ".csv", ".json", ".zip", ".mp4", ".gif")
 
@@ -69,14 +77,14 @@ class Run:
 
     def __init__(
         self,
-        logdir: PathLike,
+        logdir: PathLike | RunFolder,
         checkpoint: str | int = "best",
         *,
         device: str = "auto",
         **settings: Any,
     ) -> None:
-        self.folder, self._which, self._given = RunFolder(logdir), checkpoint, settings
-        self._device_name = device
+        self.folder = logdir if isinstance(logdir, RunFolder) else RunFolder(logdir)
+        self._which, self._given, self._device_name = checkpoint, settings, device
         self._scored_on: dict[str, str] = {}
 
     @functools.cached_property
@@ -230,7 +238,7 @@ class Run:
 
         self._check_split(split)
         _check_play(episodes, seed)
-        path = user_path(output)
+        path = user_path(output).absolute()
         with self.world() as world:
             if isinstance(world, TaskWorld) and path.suffix.lower() == ".png":
                 outputs.check_file(path)
@@ -247,7 +255,7 @@ class Run:
     ) -> Path:
         """Writes episodes as a Minari dataset, in a new folder."""
         _check_play(episodes, seed)
-        path = user_path(output)
+        path = user_path(output).absolute()
         if path.suffix.lower() in _FILE_SUFFIXES:
             raise UsageError(
                 f"record writes a Minari dataset, not a {path.suffix} file. Name a folder."
@@ -319,7 +327,7 @@ def evaluate_runs(
     """
     opened = _open(runs)
     results = [
-        {"logdir": str(run.folder.path), **run.evaluate(episodes, **options)} for run in opened
+        {"logdir": str(run.folder.name), **run.evaluate(episodes, **options)} for run in opened
     ]
     groups = group_alike(len(opened), lambda one, other: opened[one].has_same_task(opened[other]))
     if len(groups) == 1:
@@ -345,8 +353,8 @@ def sweep_runs(
     """Sweeps each run, draws them in one chart, and returns their results by folder."""
     from .charts import check_name, plot_sweeps
 
-    opened, path = _open(runs), user_path(output)
+    opened, path = _open(runs), user_path(output).absolute()
     check_name(path, reserved := any(run.folder.reserves(path) for run in opened))
-    results = {str(run.folder.path): run.sweep(latencies, intervals, episodes) for run in opened}
+    results = {str(run.folder.name): run.sweep(latencies, intervals, episodes) for run in opened}
     plot_sweeps(results, path, reserved)
     return results

@@ -275,7 +275,7 @@ class Session:
             else:
                 if self.folder.metrics.exists():
                     console.say(
-                        f"{self.folder.path} has no checkpoint to resume from. Starting at step 0."
+                        f"{self.folder.name} has no checkpoint to resume from. Starting at step 0."
                     )
                 patterns.initialize(
                     agent.model_variables(), run.init_from, run.init_exclude, console.say
@@ -303,7 +303,7 @@ class Session:
     def _resume(self, checkpoint: Any, fresh: list[str]) -> list[str]:
         say, record = self.console.say, checkpoint.record()
         self.step, self.seconds = checkpoint.step, float(record.get("seconds", 0))
-        say(f"Resuming {self.folder.path} from step {self.step:,}.")
+        say(f"Resuming {self.folder.name} from step {self.step:,}.")
         if fresh:
             say(f"Fresh, since the checkpoint left them out: {patterns.summarize(fresh)}.")
         if "step" not in fresh and record.get("replicas", 1) != self.team.size:

@@ -25,7 +25,7 @@ def main(options: Options, runs: list[Any]) -> Results:
     """Draws the chart, and gives its numbers."""
     from .run import sweep_runs
 
-    output = options.output or runs[0].folder.path / "sweep.png"
+    output = options.output or runs[0].folder.name / "sweep.png"
     results = sweep_runs(runs, output, options.latencies, options.intervals, options.episodes)
     lines = [
         f"{name}: latency {row['latency']}, interval {row['interval']}: "

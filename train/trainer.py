@@ -323,7 +323,7 @@ class Trainer:
 
     def _conclude(self, first_step: int) -> None:
         session, seconds = self._session, time.perf_counter() - self._started
-        say, path, saver = session.console.say, session.folder.path, session.saver
+        say, path, saver = session.console.say, session.folder.name, session.saver
         session.console.close()
         if self.step == first_step and (
             unused := [name for name in session.changes if name != "steps"]
@@ -360,7 +360,7 @@ class Trainer:
         """Trains to the end, and returns the run."""
         for _ in self.scores():
             pass
-        return Run(self._session.folder.path, **self.config.python_values(), **self._device)
+        return Run(self._session.folder, **self.config.python_values(), **self._device)
 
     def close(self) -> None:
         """Frees the folder and the environments. `scores` and `train` do this as they end."""

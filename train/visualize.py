@@ -23,7 +23,7 @@ class Options(ReadOptions):
 
 def main(options: Options, run: Any) -> Results:
     """Writes the video."""
-    output = options.output or run.folder.path / "video.mp4"
+    output = options.output or run.folder.name / "video.mp4"
     path = run.visualize(output, options.episodes, split=options.split, seed=options.seed)
     yield {"output": str(path)}, f"Wrote {path}."
 

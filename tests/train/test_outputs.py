@@ -7,12 +7,13 @@ import shutil
 import signal
 from pathlib import Path
 
+import gymnasium
 import pytest
 import tensorflow as tf
 from PIL import Image
 
 from lockstep.data import UsageError, outputs
-from lockstep.train import Run, checkpoints, plot_curves, sweep_runs
+from lockstep.train import Run, checkpoints, evaluate_runs, plot_curves, sweep_runs
 
 TINY = {"agent": "a2c", "num_envs": 2, "unroll_length": 2, "steps": 4, "debug": True}
 
@@ -150,3 +151,19 @@ def test_a_checkpoint_that_may_not_be_read_is_not_called_damaged(run, monkeypatc
     with pytest.raises(UsageError, match="Permission denied") as caught:
         checkpoint.shapes()
     assert not isinstance(caught.value, checkpoints.Damaged)
+
+
+def test_outputs_stay_put_when_an_environment_changes_the_directory(fit, tmp_path, monkeypatch):
+    def make():
+        os.chdir(tmp_path / "simulator")
+        return gymnasium.make("CartPole-v1", max_episode_steps=2, render_mode="rgb_array")
+
+    (tmp_path / "simulator").mkdir()
+    monkeypatch.chdir(tmp_path)
+    run = fit(env=make, logdir="run", eval_episodes=1, **TINY)
+    assert evaluate_runs([run], 1)["runs"][0]["logdir"] == "run"
+    for name, write in (("a.gif", run.visualize), ("episodes-v0", run.record)):
+        os.chdir(tmp_path)
+        write(name, 1)
+        assert (tmp_path / name).exists()
+    assert not any((tmp_path / "simulator").iterdir())
