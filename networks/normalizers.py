@@ -17,6 +17,7 @@ LARGEST = 1e15
 _GROUPS, _LEAST_ROWS, _MOST_ROWS = 4, 4, 8
 _ENOUGH_ROWS = 100
 _FAR, _MOST_COUNTED = 12, 100
+_LEAST_SHARE, _BY_CHANCE = 0.01, 1.5
 
 
 def alone(value: tf.Tensor) -> tf.Tensor:
@@ -41,6 +42,19 @@ def bulk(rows: tf.Tensor, otherwise: tf.Tensor | float) -> tuple[tf.Tensor, tf.T
     found = high < LARGEST
     width = tf.where(found, tf.abs(high + minus_low), 0.0)
     return tf.where(found, (high - minus_low) / 2, otherwise), width
+
+
+def _are_events(offset: tf.Tensor, reach: tf.Tensor) -> tf.Tensor:
+    """Whether the values [N, ...] beyond `reach` are a part of the signal [...], as impacts are.
+
+    They are if they are not very rare, and differ from each other as a sensor's code does not.
+    """
+    is_far = (tf.abs(offset) >= reach) & (tf.abs(offset) < LARGEST)
+    far = tf.where(is_far, offset, 0.0)
+    powers = tf.stack([tf.cast(is_far, tf.float32), far, far * far])
+    share, mean, square = tf.unstack(tf.reduce_mean(powers, 1))
+    is_common = share > _LEAST_SHARE + _BY_CHANCE / offset.shape[0]
+    return is_common & (share * square > 1.001 * mean * mean)
 
 
 class Normalizer:
@@ -80,6 +94,7 @@ class Normalizer:
         reach = _FAR * self._tolerance * (width + deviation)
         # Where all else is constant, as in a sparse feature, the rare values are the signal.
         reach = tf.where(reach > 0, reach + tf.abs(middle - mean) * tf.sign(deviation), LARGEST)
+        reach = tf.where(_are_events(rows - middle, reach), LARGEST, reach)
         rows = tf.where(tf.abs(rows - middle) < reach, rows, middle)
         is_settled = (count >= _ENOUGH_ROWS) & (deviation > 0)
         limit = tf.where(is_settled, _MOST_COUNTED * self._tolerance * deviation, LARGEST)

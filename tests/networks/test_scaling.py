@@ -34,6 +34,17 @@ def test_outliers_leave_the_usual_readings_their_scale(outlier, share, rows):
     assert (low, high, abs(far)) == pytest.approx((-1, 1, 10), abs=0.25)
 
 
+@pytest.mark.parametrize("rows", [16, 500, 32_000])
+@pytest.mark.parametrize("share", [0.03, 0.1])
+def test_occasional_events_of_many_sizes_are_no_outliers(share, rows):
+    random = np.random.default_rng(0)
+    shape = (32_000 // rows, rows, 1)
+    readings = random.normal(0, 1e-3, shape)
+    readings += (random.random(shape) < share) * random.uniform(1, 3, shape)
+    expected = (np.array([1, 3]) - readings.mean()) / readings.std()
+    np.testing.assert_allclose(encoder_after(readings)(1, 3), expected, rtol=0.2)
+
+
 def test_a_burst_of_outliers_does_little_but_a_lasting_change_is_followed():
     readings = np.random.default_rng(0).normal(size=(400, 64, 1))
     readings[200, :] = 1e9
