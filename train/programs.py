@@ -1,4 +1,4 @@
-"""XLA programs that can be freed again, so that one process can train any number of runs.
+"""XLA programs that can be freed again, so that one process can train many runs.
 
 TensorFlow has no call for that, so this rests on the inner workings of the version that we pin. It
 keeps two things of each program for ever: its machine code, in a cache of each device's, and the
