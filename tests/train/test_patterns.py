@@ -55,7 +55,7 @@ def test_an_agent_is_built_from_parts_of_several_sources(donor, trainer, capsys)
         ({"hidden_sizes": 32}, r"policy/0/kernel: saved \(2, 16\), needed \(2, 32\)"),
         ({"init_exclude": "haed"}, "init_exclude='haed' matches no variable"),
         ({"checkpoint_exclude": "("}, "not a regular expression"),
-        ({"init_from": "nowhere"}, "no checkpoint in nowhere"),
+        ({"init_from": "nowhere"}, "no checkpoint in .*nowhere"),
     ],
 )
 def test_a_misfit_names_the_variables_the_pattern_or_the_folder(donor, trainer, settings, message):
