@@ -3,6 +3,7 @@
 import abc
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from gymnasium import Space
 
 from ..data.transition import Nest, Transition
@@ -84,6 +85,10 @@ class Environment(abc.ABC):
     def set_step_limit(self, limit: int | None) -> None:
         """For the episodes that start after the next `reset`."""
         raise NotImplementedError
+
+    def picture(self) -> np.ndarray | None:
+        """What the first environment looks like now, if it renders to `rgb_array`."""
+        return None
 
     def show_own_rewards(self, shown: bool) -> None:  # noqa: B027
         """Whether steps pass by the wrappers that normalise or clip rewards for learning."""

@@ -6,8 +6,8 @@ import keras
 from gymnasium import spaces
 
 from .builders import conv_layers, keras_inputs, leaf_spaces, orthogonal
-from .encoders import Image
 from .keras_models.defaults import keras_defaults
+from .leaf_encoders import Image
 
 _KERNEL = 3
 

@@ -1,33 +1,30 @@
 """Turning raw observations into the float tensors that builders take."""
 
 import itertools
-import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
 from ..data.errors import UsageError
-from ..data.loops import fused
 from ..data.spaces import Leaf, replace_leaves
 from ..data.transition import Nest
-from .bounds import Bounds
 from .keras_models.naming import Variables, named_variables
 from .keras_models.onednn import narrow
-from .normalizers import LARGEST, AllMean, Normalizer, alone
-from .padding import is_wasteful
+from .leaf_encoders import (
+    ImageEncoder,
+    LeafEncoder,
+    Options,
+    VectorEncoder,
+    code_count,
+    one_hot_encoder,
+)
+from .normalizers import AllMean, alone
 
 KINDS = ("vector", "image", "one_hot")
-MAX_ONE_HOT = 1_000_000
 _MIN_IMAGE_SIDE = 8
 _MAX_CODES = 32
-_PIXEL_RANGES = ((0, 1), (-1, 1), (0, 255))
-
-
-class Image(spaces.Box):
-    """Marks an encoded [height, width, channels] leaf that builders should convolve."""
 
 
 def choose_kind(leaf: spaces.Space, stacked: bool = False) -> str:
@@ -38,179 +35,11 @@ def choose_kind(leaf: spaces.Space, stacked: bool = False) -> str:
         return "vector"
     shape = leaf.shape[1:] if stacked else leaf.shape
     is_integer = np.dtype(leaf.dtype).kind in "iu"
-    if is_integer and len(shape) >= 2 and 1 < _code_count(leaf) <= _MAX_CODES:
+    if is_integer and len(shape) >= 2 and 1 < code_count(leaf) <= _MAX_CODES:
         return "one_hot"
     wide_axes = sum(side >= _MIN_IMAGE_SIDE for side in shape)
     is_picture = len(shape) in (3, 4) or (len(shape) == 2 and leaf.dtype == np.uint8)
     return "image" if is_picture and wide_axes >= 2 else "vector"
-
-
-def _code_count(box: spaces.Box) -> float:
-    return float(box.high.max()) - float(box.low.min()) + 1
-
-
-class _Options(NamedTuple):
-    """See `ObservationEncoder`."""
-
-    scaling: str
-    clip: float
-    all_mean: AllMean
-    version: int
-    downsample: int
-    normalize_pixels: bool
-
-
-class _Vector:
-    def __init__(self, leaf: Leaf, how: _Options) -> None:
-        is_box = isinstance(leaf, spaces.Box)
-        self._shape = leaf.shape or (1,)
-        self._bounds = Bounds(leaf) if is_box and how.scaling == "bounds" else None
-        self._clip, self.normalizer = how.clip, None
-        if how.scaling == "running" and not isinstance(leaf, spaces.MultiBinary):
-            self.normalizer = Normalizer(self._shape, how.all_mean, version=how.version)
-        self.space = spaces.Box(-np.inf, np.inf, self._shape)
-
-    def floats(self, value: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(tf.cast(value, tf.float32), [-1, *self._shape])
-
-    def update(self, value: tf.Tensor) -> None:
-        if self.normalizer:
-            self.normalizer.update(self.floats(value))
-
-    def __call__(self, value: tf.Tensor) -> tf.Tensor:
-        value = self.floats(value)
-        if self.normalizer:
-            return tf.clip_by_value(self.normalizer.standardize(value), -self._clip, self._clip)
-        if self._bounds:
-            value = (value - self._bounds.centre) / self._bounds.scale
-        return tf.clip_by_value(value, -LARGEST, LARGEST)
-
-
-class _Image:
-    def __init__(self, leaf: Leaf, how: _Options) -> None:
-        if not isinstance(leaf, spaces.Box) or len(leaf.shape) < 2:
-            raise UsageError(f"The image encoder needs a Box with two or more axes, not {leaf}.")
-        shape = leaf.shape
-        # The two image axes are last, or stand before a short axis of channels.
-        channels_last = len(shape) > 2 and shape[-1] <= min(shape[-3:-1])
-        height = len(shape) - (3 if channels_last else 2)
-        others = [axis for axis in range(len(shape)) if axis not in (height, height + 1)]
-        self._order = [0, *(1 + axis for axis in (height, height + 1, *others))]
-        channels = int(np.prod([shape[axis] for axis in others]))
-        self._sides, self._pool = shape[height : height + 2], how.downsample
-        if self._pool > min(self._sides):
-            raise UsageError(f"downsample={self._pool} would leave nothing of the image {leaf}.")
-        sides = [side // self._pool for side in self._sides]
-        self.space = Image(-np.inf, np.inf, (*sides, channels), np.float32)
-        low, high = float(leaf.low.min()), float(leaf.high.max())
-        self._low, self._range = low, high - low
-        bounded = Bounds(leaf).bounded.all() and high > low
-        # Other bounds than a picture's are often far wider than the values.
-        self._is_picture = leaf.dtype.itemsize == 1 or (low, high) in _PIXEL_RANGES
-        self.normalizer = None
-        if how.normalize_pixels:
-            self._row, self._clip = self.space.shape, how.clip
-            self.normalizer = Normalizer(self._row, how.all_mean)
-        elif how.version == 1:
-            self._row, self._clip, self._is_picture = (), LARGEST, False
-            self.normalizer = None if bounded else Normalizer((), how.all_mean, version=1)
-        else:
-            # One bright cell in a dark image lies this many deviations out, and is no outlier.
-            tolerance = math.sqrt(math.prod(sides))
-            self._row, self._clip = (channels,), how.clip * tolerance
-            if not bounded or (how.scaling == "running" and not self._is_picture):
-                self.normalizer = Normalizer(self._row, how.all_mean, tolerance=tolerance)
-
-    def _channels_last(self, value: tf.Tensor) -> tf.Tensor:
-        value = tf.transpose(tf.cast(value, tf.float32), self._order)
-        value, pool = tf.reshape(value, [-1, *self._sides, self.space.shape[2]]), self._pool
-        if pool == 1:
-            return value
-        height, width = (side * pool for side in self.space.shape[:2])
-        corners = itertools.product(range(pool), repeat=2)
-        parts = [value[:, top:height:pool, left:width:pool] for top, left in corners]
-        return tf.add_n(parts) * (1 / pool**2)
-
-    def update(self, value: tf.Tensor) -> tuple[()]:
-        if self.normalizer:
-            # What moves in a picture is rare at each pixel, yet no outlier.
-            add = self.normalizer.include if self._is_picture else self.normalizer.update
-            add(tf.reshape(self._channels_last(value), [-1, *self._row]))
-        return ()
-
-    def _scale(self, value: tf.Tensor) -> tf.Tensor:
-        value = self._channels_last(value)
-        if self.normalizer:
-            return tf.clip_by_value(self.normalizer.standardize(value), -self._clip, self._clip)
-        return (value - self._low) * (1 / self._range)
-
-    def __call__(self, value: tf.Tensor) -> tf.Tensor:
-        if not tf.as_dtype(value.dtype).is_integer:  # Floats may be asked for their gradient.
-            return self._scale(value)
-        return tf.cast(fused(lambda pixels: narrow(self._scale(pixels)))(value), tf.float32)
-
-
-def _check_width(leaf: spaces.Space, width: float) -> None:
-    if width > MAX_ONE_HOT:
-        raise UsageError(
-            f"One-hot codes for {leaf} would be wider than the limit of {MAX_ONE_HOT:,}. "
-            "Try --encoder=vector."
-        )
-
-
-class _OneHot:
-    normalizer = None
-
-    def __init__(self, leaf: Leaf) -> None:
-        shape = leaf.shape or ()
-        if isinstance(leaf, spaces.Box):
-            self._start, depth = leaf.low.min(), _code_count(leaf)
-        elif isinstance(leaf, spaces.MultiBinary):
-            self._start, depth = 0, 2
-        else:
-            self._start = leaf.start
-            depth = np.max(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
-        _check_width(leaf, float(depth) * math.prod(shape))
-        self._codes = np.arange(int(depth), dtype=np.int32)
-        self.space = spaces.Box(0, 1, (*shape, int(depth)))
-
-    def __call__(self, value: tf.Tensor) -> tf.Tensor:
-        code = tf.cast(value, tf.int32) - np.asarray(self._start, np.int32)
-        return tf.cast(tf.equal(code[..., None], self._codes), tf.float32)
-
-
-class _JoinedOneHots:
-    """The codes of choices of very different sizes, end to end. A stack keeps its first axis."""
-
-    normalizer = None
-
-    def __init__(self, leaf: spaces.MultiDiscrete, stacked: bool) -> None:
-        counts, starts = (np.ravel(part).astype(np.int64) for part in (leaf.nvec, leaf.start))
-        _check_width(leaf, counts.sum())
-        self._choice = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
-        firsts = np.cumsum(counts) - counts
-        self._codes = (np.arange(counts.sum()) + (starts - firsts)[self._choice]).astype(np.int32)
-        self._choices = len(counts)
-        frames = leaf.shape[:1] if stacked else ()
-        self.space = spaces.Box(0, 1, (*frames, int(counts.sum()) // math.prod(frames)))
-
-    def __call__(self, value: tf.Tensor) -> tf.Tensor:
-        flat = tf.reshape(tf.cast(value, tf.int32), [-1, self._choices])
-        is_set = tf.equal(tf.gather(flat, self._choice, axis=1), self._codes)
-        return tf.reshape(tf.cast(is_set, tf.float32), [-1, *self.space.shape])
-
-
-def _one_hot(leaf: Leaf, stacked: bool, version: int) -> _OneHot | _JoinedOneHots:
-    if (
-        version > 1
-        and isinstance(leaf, spaces.MultiDiscrete)
-        and is_wasteful(leaf.nvec.ravel().tolist())
-    ):
-        return _JoinedOneHots(leaf, stacked)
-    return _OneHot(leaf)
-
-
-_LeafEncoder = _Vector | _Image | _OneHot | _JoinedOneHots
 
 
 def _leaf_name(path: tuple) -> str:
@@ -255,9 +84,9 @@ class ObservationEncoder:
         normalize_pixels: bool = False,
     ) -> None:
         wanted = kinds or {}
-        how = _Options(scaling, clip, all_mean, version, downsample, normalize_pixels)
+        how = Options(scaling, clip, all_mean, version, downsample, normalize_pixels)
         self.kinds: dict[str, str] = {}
-        self._leaves: dict[str, _LeafEncoder] = {}
+        self._leaves: dict[str, LeafEncoder] = {}
 
         def add_leaf(path: tuple, leaf: Leaf) -> spaces.Box:
             name = _leaf_name(path)
@@ -267,11 +96,11 @@ class ObservationEncoder:
                 wanted.get(name) or wanted.get("") or choose_kind(leaf, stacked)
             )
             if kind == "vector":
-                self._leaves[name] = _Vector(leaf, how)
+                self._leaves[name] = VectorEncoder(leaf, how)
             elif kind == "image":
-                self._leaves[name] = _Image(leaf, how)
+                self._leaves[name] = ImageEncoder(leaf, how)
             elif kind == "one_hot":
-                self._leaves[name] = _one_hot(leaf, stacked, version)
+                self._leaves[name] = one_hot_encoder(leaf, stacked, version)
             else:
                 raise UsageError(f"Unknown encoder {kind!r}. Choose from: {', '.join(KINDS)}.")
             return self._leaves[name].space
@@ -283,7 +112,7 @@ class ObservationEncoder:
                 f"{', '.join(self.kinds) or 'no keys'}."
             )
 
-    def _pairs(self, observation: Nest) -> Iterator[tuple[_LeafEncoder, tf.Tensor]]:
+    def _pairs(self, observation: Nest) -> Iterator[tuple[LeafEncoder, tf.Tensor]]:
         return zip(self._leaves.values(), tf.nest.flatten(observation), strict=True)
 
     def __call__(self, observation: Nest) -> Nest:
@@ -294,15 +123,13 @@ class ObservationEncoder:
     def update(self, observation: Nest) -> None:
         """Adds a batch [N, ...] to the running statistics."""
         for leaf, value in self._pairs(observation):
-            if isinstance(leaf, _Vector):
+            if isinstance(leaf, VectorEncoder | ImageEncoder):
                 leaf.update(value)
-            elif isinstance(leaf, _Image) and leaf.normalizer:
-                fused(leaf.update)(value)
 
     def compact(self, encoded: Nest) -> Nest:
         """An encoded batch to keep for networks, with its images in the precision they need."""
         parts = [
-            narrow(value) if isinstance(leaf, _Image) else value
+            narrow(value) if isinstance(leaf, ImageEncoder) else value
             for leaf, value in self._pairs(encoded)
         ]
         return tf.nest.pack_sequence_as(encoded, parts)

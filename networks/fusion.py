@@ -8,8 +8,8 @@ from gymnasium import spaces
 
 from ..data.errors import UsageError
 from .builders import conv_layers, dense_layers, join, keras_inputs, leaf_spaces, orthogonal
-from .encoders import Image
 from .keras_models.defaults import keras_defaults
+from .leaf_encoders import Image
 
 _LANGUAGE_KEYS = ("query", "sentence", "language", "instruction", "mission", "text", "goal")
 _VISUAL_KEYS = ("visual", "image", "pixels", "camera", "features", "observation")

@@ -10,9 +10,9 @@ from tqdm import trange
 
 from ..data.errors import UsageError
 from .builders import dense_layers, join, keras_inputs, leaf_spaces
-from .encoders import Image
 from .hubs import loading_model
 from .keras_models.defaults import keras_defaults
+from .leaf_encoders import Image
 
 _SENTENCES_PER_BATCH = 64
 

@@ -14,9 +14,10 @@ from ...data.loops import Metrics
 from ...data.spaces import replace_leaves
 from ...data.transition import Nest, Transition
 from ...networks.builders import Builder
-from ...networks.encoders import Image, ObservationEncoder
+from ...networks.encoders import ObservationEncoder
 from ...networks.keras_models.defaults import keras_defaults
 from ...networks.keras_models.running import LONG_SEQUENCE, adopt, infer, update_statistics
+from ...networks.leaf_encoders import Image
 from ...networks.normalizers import alone
 from ..agent import Agent
 from . import discriminator_losses as losses

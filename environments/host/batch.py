@@ -238,6 +238,10 @@ class GymnasiumBatch(Environment):
         for env in self.envs:
             controls.set_step_limit(env, limit)
 
+    def picture(self) -> np.ndarray | None:
+        env = self.envs[0]
+        return env.render() if env.render_mode == "rgb_array" else None  # type: ignore
+
     def show_own_rewards(self, shown: bool) -> None:
         for env in self.envs:
             controls.show_own_rewards(env, shown)

@@ -15,9 +15,9 @@ from ...data.spaces import field_name, leaves
 from ..failures import failure
 from ..wrappers import Borrowed, Latency, StepLimit
 from . import lookup
-from .envpool import Pool, PoolMember, is_envpool
 from .masks import ActionMask
 from .tf_agents_env import TfAgentsEnv, is_tf_agents
+from .vectors.envpool import Pool, is_envpool
 
 NO_LIMIT = 2**62
 ATARI_LIMIT = "max_num_frames_per_episode"
@@ -140,8 +140,7 @@ class Recipe:
         try:
             env = self._unwrapped(index)
             if is_envpool(env):
-                pool = Pool.like(env, self.max_episode_steps, 1 if self.render_mode else None)
-                env = PoolMember(pool) if self.render_mode else pool
+                env = Pool(env, self.max_episode_steps, self.render_mode)
             return env if isinstance(env, VectorEnv) else self._wrap(env)
         except (Exception, SystemExit) as error:
             raise failure(f"Could not make {self.name}", error) from error

@@ -23,13 +23,14 @@ from ..objects.patches import WithPatches
 from ..wrappers import WRAPPERS, StepLimit, atari, idle_action, layers
 from . import controls, lookup
 from .batch import GymnasiumBatch, own_generators
-from .envpool import Pool, is_envpool
 from .identity import Identity
 from .masks import ActionMask, VectorActionMask, mask_source, single_spaces
 from .processes import Layout, ProcessBatch
 from .recipe import NO_LIMIT, Recipe, check_space
 from .tf_agents_env import is_tf_agents, members
-from .vector import VectorBatch, check_autoreset, close_vector, resets_late
+from .vectors import resets
+from .vectors.batch import VectorBatch, close_vector
+from .vectors.envpool import is_envpool
 from .watchdog import Watchdog
 
 # What workers cost, in seconds: to start, and to wake them and hear back on each step.
@@ -42,9 +43,7 @@ AnyEnv = gymnasium.Env | VectorEnv
 Batch = TypeVar("Batch", bound=Environment)
 
 
-def _step_limit(env: AnyEnv) -> int | None:
-    if isinstance(env, Pool):  # Its largest int32 stands for none.
-        return env.arguments["max_episode_steps"] % (2**31 - 1) or None
+def _step_limit(env: gymnasium.Env) -> int | None:
     limits = []
     for layer in layers(env):
         if isinstance(layer, StepLimit) and layer.limit:
@@ -52,23 +51,6 @@ def _step_limit(env: AnyEnv) -> int | None:
         if isinstance(layer, gymnasium.wrappers.TimeLimit) and layer._max_episode_steps < NO_LIMIT:
             limits.append(layer._max_episode_steps)
     return min(limits, default=None)
-
-
-def _single_spec(envs: VectorEnv) -> EnvSpec | None:
-    """For gymnasium's natively vectorised CartPole, which resets late: its single environment.
-
-    None if it was edited, since that would be lost.
-    """
-    is_native = type(envs).__module__.startswith("gymnasium.envs.")
-    if not (is_native and resets_late(envs) and envs.spec):
-        return None
-    edits = differences(describe(envs), describe(gymnasium.make_vec(envs.spec)))
-    if any(not key.endswith((".steps", ".prev_done")) for key in edits):
-        return None
-    vector_only = ("num_envs", "vectorization_mode", "vector_kwargs", "wrappers")
-    kwargs = {key: value for key, value in envs.spec.kwargs.items() if key not in vector_only}
-    limit = kwargs.pop("max_episode_steps", envs.spec.max_episode_steps)
-    return dataclasses.replace(envs.spec, kwargs=kwargs, max_episode_steps=limit)
 
 
 class EnvironmentSource:
@@ -132,7 +114,7 @@ class EnvironmentSource:
         first: Any = env if isinstance(env, VectorEnv) else self.recipe(0)
         if isinstance(first, VectorEnv):
             self.fixed_size = first.num_envs
-            if spec := _single_spec(first):
+            if spec := resets.single_spec(first):
                 self._close(first)
                 self.recipe = dataclasses.replace(self.recipe, source=spec, kwargs={})
                 self.shared, first = False, self.recipe(0)
@@ -183,7 +165,10 @@ class EnvironmentSource:
         """Notes what the first environment shows before it is played."""
         if isinstance(env, VectorEnv):
             self._check_vector(env)
-        self.max_episode_steps = _step_limit(env)
+            limit = resets.step_limit(self.name, env, self.recipe.max_episode_steps)
+        else:
+            limit = _step_limit(env)
+        self.max_episode_steps = limit
         is_atari = type(env.unwrapped).__module__.startswith("ale_py")
         self.ends_by_itself = bool(self.max_episode_steps) or is_atari
         self.normalizes_observations = controls.normalizes_observations(env)
@@ -241,13 +226,12 @@ class EnvironmentSource:
 
     def _check_vector(self, envs: VectorEnv) -> None:
         recipe = self.recipe
-        is_limited = recipe.max_episode_steps and not isinstance(envs, Pool)
-        if recipe.wrappers or is_limited or recipe.varies_limit or recipe.timing:
+        if recipe.wrappers or recipe.varies_limit or recipe.timing:
             raise UsageError(
-                "Wrappers, step limits and latency apply to single environments, "
+                "Wrappers, latency and the step limits of stages apply to single environments, "
                 "not to a vector one."
             )
-        check_autoreset(self.name, envs)
+        resets.check_autoreset(self.name, envs)
         if controls.hides_own_rewards(envs):
             raise UsageError(
                 f"{self.name} normalises rewards inside its workers, so no score would be true. "
@@ -289,7 +273,7 @@ class EnvironmentSource:
         is_plain = not (self.max_episode_steps or recipe.varies_limit or recipe.timing)
         if not (is_plain and isinstance(recipe.source, EnvSpec) and recipe.wrappers == [atari]):
             return None
-        from .atari import NativeAtari, native_arguments
+        from .vectors.atari import NativeAtari, native_arguments
 
         if (arguments := native_arguments(self._first)) is None:
             return None
@@ -323,14 +307,15 @@ class EnvironmentSource:
         saved = self._seconds_per_step() * num_envs * (1 - 1 / workers) - _WORKER_ROUND_TRIP
         return saved > _WORKER_ROUND_TRIP / 2 and saved * steps / num_envs > 2 * _WORKER_START
 
+    def _vector(self, recipe: Recipe) -> VectorBatch:
+        envs = recipe.source if self.shared else recipe(0)
+        if not self.shared and envs is self._first:
+            raise same_object(self.name)
+        return VectorBatch(self.name, envs, self._timeout, not self.shared, recipe.mask_source)
+
     def _host(self, num_envs: int, simulator: str, workers: int, steps: int) -> Environment:
         if self._is_vector:
-            envs = self.recipe.source if self.shared else self.recipe(0)
-            if not self.shared and envs is self._first:
-                raise same_object(self.name)
-            return VectorBatch(
-                self.name, envs, self._timeout, not self.shared, self.recipe.mask_source
-            )
+            return self._vector(self.recipe)
         layout = Layout(self.observation_space, self.action_space, num_envs)
         sent = WithPatches(self.recipe, self._first)
         if simulator == "processes":
@@ -371,17 +356,21 @@ class EnvironmentSource:
         batch.members_differ = self.members_differ
         return batch
 
-    def check_viewable(self) -> None:
+    def check_viewable(self, render_mode: str = "rgb_array") -> None:
         """Refuses a source that `for_viewing` would."""
-        is_batch = self._is_vector and not isinstance(self._first, Pool)
-        if is_batch or (self.shared and not self.why_alone):
+        is_batch = self._is_vector or (self.shared and not self.why_alone)
+        if is_batch and not (self._is_vector and render_mode == "rgb_array"):
             raise UsageError(
-                f"{self.name} is a batch, which cannot be drawn. Pass one environment as env."
+                f"{self.name} is a batch, which cannot be shown. Pass one environment as env."
             )
 
-    def for_viewing(self, render_mode: str) -> GymnasiumBatch:
-        """One environment that renders in that mode, if it takes one."""
-        self.check_viewable()
+    def for_viewing(self, render_mode: str) -> Environment:
+        """A batch whose first environment renders in that mode, if it takes one."""
+        self.check_viewable(render_mode)
+        if self._is_vector:
+            return self._noted(
+                self._vector(dataclasses.replace(self.recipe, render_mode=render_mode))
+            )
         modes = self._first.metadata.get("render_modes") or ()
         if render_mode == "human" and not {"human", "rgb_array"} & set(modes):
             raise UsageError(f"{self.name} cannot draw itself: its render_modes are {list(modes)}.")

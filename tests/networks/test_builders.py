@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from lockstep.networks import Guide, discriminators
 from lockstep.networks.builders import leaf_spaces
-from lockstep.networks.encoders import Image
+from lockstep.networks.leaf_encoders import Image
 from lockstep.networks.normalizers import LARGEST
 from lockstep.train.config.trunks import BUILDERS, make_builder
 

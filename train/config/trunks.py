@@ -14,10 +14,10 @@ from gymnasium import spaces
 from ...data.errors import UsageError, unknown
 from ...environments.failures import failure
 from ...networks.builders import Builder, join, keras_inputs
-from ...networks.encoders import Image
 from ...networks.keras_models.defaults import keras_defaults, users_layout
 from ...networks.keras_models.naming import inner_layers
 from ...networks.keras_models.running import adopt, check_layers
+from ...networks.leaf_encoders import Image
 
 BUILDERS = {
     "standard": "lockstep.networks.builders:standard",

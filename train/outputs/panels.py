@@ -6,15 +6,14 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 
-import gymnasium
 import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 from PIL import Image, ImageDraw, ImageFont
 
 from ...data.loops import compiled
+from ...environments.environment import Environment
 from ...environments.failures import failure
-from ...environments.host.batch import GymnasiumBatch
 from ..playing.player import Player
 
 _HEIGHT, _WIDTH, _MARGIN, _CHART_TOP = 400, 400, 16, 170
@@ -92,9 +91,9 @@ def _short(flat: np.ndarray) -> str:
     return " ".join(f"{value:.3g}" for value in flat[:5]) + (" ..." if len(flat) > 5 else "")
 
 
-def _render(env: gymnasium.Env, name: str) -> Image.Image | None:
+def _render(environment: Environment) -> Image.Image | None:
     try:
-        frame = env.render() if env.render_mode == "rgb_array" else None
+        frame = environment.picture()
         if frame is None:
             return None
         frame = np.asarray(frame)
@@ -103,23 +102,21 @@ def _render(env: gymnasium.Env, name: str) -> Image.Image | None:
         frame = frame[..., 0] if frame.shape[2:] == (1,) else frame
         return Image.fromarray(frame.astype(np.uint8)).convert("RGB")
     except Exception as error:
-        raise failure(f"{name} failed to render", error) from error
+        raise failure(f"{environment.name} failed to render", error) from error
 
 
-def _scenes(
-    env: gymnasium.Env, name: str, warn: Callable[[str], None]
-) -> Iterator[Image.Image | None]:
+def _scenes(environment: Environment, warn: Callable[[str], None]) -> Iterator[Image.Image | None]:
     """The environment's present picture each time, as large as the first: a video has one size."""
-    image = _render(env, name)
+    image = _render(environment)
     if image is None:
-        warn(f"{name} does not render to rgb_array, so the video shows only the panel.")
+        warn(f"{environment.name} does not render to rgb_array, so the video shows only the panel.")
         yield from itertools.repeat(None)
         return
     size = (max(1, round(image.width * _HEIGHT / image.height)), _HEIGHT)
     resampling = Image.Resampling.NEAREST if image.height < _HEIGHT else Image.Resampling.BILINEAR
     while True:
         yield image.resize(size, resampling)
-        image = _render(env, name) or image
+        image = _render(environment) or image
 
 
 def _draw_without_a_screen() -> None:
@@ -137,10 +134,8 @@ def _draw_without_a_screen() -> None:
 def film(
     player: Player, episodes: int, seed: int, warn: Callable[[str], None]
 ) -> Iterator[np.ndarray]:
-    """The pictures of the player's one environment."""
-    environment = player.environment
-    assert isinstance(environment, GymnasiumBatch)
-    env, space = environment.envs[0], environment.action_space
+    """The pictures of the player's first environment."""
+    environment, space = player.environment, player.environment.action_space
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         _draw_without_a_screen()
 
@@ -148,22 +143,25 @@ def film(
         panel = Panel(int(space.start) if isinstance(space, spaces.Discrete) else 0)
         describe = compiled(player.agent.describe, xla=False)
         episode, step, total, scenes = 1, 0, 0.0, []
-        pictures = _scenes(env, environment.name, warn)
+        pictures = _scenes(environment, warn)
         with environment:
             for move in player.moves(episodes, seed, lambda: scenes.append(next(pictures))):
+                scene = scenes.pop()
+                if not move.counted[0]:
+                    continue
                 reward, step = float(move.step.reward[0]), step + 1
                 total += reward
-                actions = np.concatenate([np.ravel(leaf) for leaf in tf.nest.flatten(move.action)])
-                kind, values = next(
-                    iter(describe(move.observation, move.state).items()), ("action", actions)
-                )
+                leaves = tf.nest.flatten(move.action)
+                actions = np.concatenate([np.ravel(leaf[0]) for leaf in leaves])
+                described = describe(move.observation, move.state)
+                kind, values = next(iter(described.items()), ("action", [actions]))
                 lines = [
                     f"episode {episode}, step {step}",
                     f"action {_short(actions)}",
                     f"reward {reward:.4g}",
                     f"return {total:.5g}",
                 ]
-                parts = (scenes.pop(), panel.draw(lines, kind, np.asarray(values)))
+                parts = (scene, panel.draw(lines, kind, np.asarray(values[0])))
                 yield np.hstack([np.asarray(part) for part in parts if part])
                 if move.step.terminated[0] or move.step.truncated[0]:
                     episode, step, total = episode + 1, 0, 0.0

@@ -70,19 +70,22 @@ class Player:
         return np.bincount(np.arange(episodes) % count, minlength=count)
 
     def moves(
-        self, episodes: int, seed: int, before_step: Callable[[], None] | None = None
+        self, episodes: int, seed: int, film: Callable[[], None] | None = None
     ) -> Iterator[Move]:
         """Plays exactly `episodes`, for the environments' own rewards.
 
-        Each environment has a share, so short episodes gain nothing.
+        Each environment has a share, so short episodes gain nothing. To `film`, which is called
+        before each step, the first plays them all.
         """
         self._policy.load(self._policy.function.current_weights())
         self.environment.show_own_rewards(True)
         left, self.cut = self._shares(episodes, seed), 0
+        if film:
+            left[0], left[1:] = episodes, 0
         with seeded_globals(derive_seed(seed)):
             # A batch is reset whole, so a row that reaches the cap waits for the next round.
             while left.any():
-                yield from self._round(left, seed + self.cut, before_step)
+                yield from self._round(left, seed + self.cut, film)
         self.environment.show_own_rewards(False)
 
     def _round(

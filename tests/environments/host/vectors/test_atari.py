@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from lockstep.data import UsageError
-from lockstep.environments.host import atari as native
 from lockstep.environments.host.source import EnvironmentSource
+from lockstep.environments.host.vectors import atari as native
 from lockstep.environments.wrappers import atari
 from lockstep.train.config.resolve import resolve
 from lockstep.train.config.settings import LaunchSettings

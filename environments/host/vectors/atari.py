@@ -7,8 +7,8 @@ import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 from gymnasium.vector.utils import batch_space
 
-from ...data.transition import Nest
-from ..objects.patches import is_patched
+from ....data.transition import Nest
+from ...objects.patches import is_patched
 
 _PASSED_ON = (
     "game",

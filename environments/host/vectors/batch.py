@@ -6,68 +6,18 @@ import functools
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from ...data.errors import UsageError
-from ...data.seeds import derive_seed
-from ...data.spaces import map_space
-from ...data.transition import Nest
-from ..environment import Environment, Step
-from ..failures import close_all, failure
-from ..infos import member_of, numbers_in
-from ..wrappers import layers
-from . import controls
-from .batch import empty_step, in_own_type, writer
-from .masks import VectorActionMask
-from .watchdog import Watchdog
-
-_STATELESS_MODULES = "gymnasium.wrappers.vector.vectorize_"
-
-
-def _mode(envs: VectorEnv) -> AutoresetMode:
-    # Vector environments of one class can share a `metadata`, so their own attribute comes first.
-    declared = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-    return AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", declared))
-
-
-def _is_atari(envs: VectorEnv) -> bool:
-    return any(kind.__name__ == "AtariVectorEnv" for kind in type(envs).__mro__)
-
-
-def _is_stateless(wrapper: VectorEnv) -> bool:
-    """Any other wrapper may forget every member's episode when one member is reset."""
-    kind = type(wrapper)
-    return kind is VectorActionMask or kind.__module__.startswith(_STATELESS_MODULES)
-
-
-def _resets_members(envs: VectorEnv) -> bool:
-    """Whether some of its environments can start anew while the others wait."""
-    *wrappers, inner = layers(envs)
-    if envs.num_envs > 1 and not all(map(_is_stateless, wrappers)):
-        return False
-    return _is_atari(inner) or isinstance(inner, SyncVectorEnv | AsyncVectorEnv)
-
-
-def resets_late(envs: VectorEnv) -> bool:
-    """Whether an environment that has ended must spend its next step on resetting."""
-    return _mode(envs) == AutoresetMode.NEXT_STEP and not _resets_members(envs)
-
-
-def check_autoreset(name: str, envs: VectorEnv) -> None:
-    """Refuses one whose resets cannot be foreseen, since a wrong guess would go unnoticed."""
-    inner = envs.unwrapped
-    is_unshared = isinstance(inner, AsyncVectorEnv) and not inner.shared_memory
-    if is_unshared and _mode(envs) == AutoresetMode.NEXT_STEP:
-        raise UsageError(
-            f"{name} has no shared memory, so its workers would reset twice. "
-            "Make it with shared_memory=True, or pass a function that makes one environment."
-        )
-    if getattr(inner, "batch_size", envs.num_envs) != envs.num_envs and _is_atari(inner):
-        raise UsageError(f"{name} is asynchronous. Make it without batch_size.")
-    is_declared = "autoreset_mode" in envs.metadata or hasattr(inner, "autoreset_mode")
-    if not is_declared and not _resets_members(envs):
-        raise UsageError(
-            f"{name} does not say when it resets an environment that has ended. "
-            'Set its metadata["autoreset_mode"] to a gymnasium.vector.AutoresetMode.'
-        )
+from ....data.errors import UsageError
+from ....data.seeds import derive_seed
+from ....data.spaces import map_space
+from ....data.transition import Nest
+from ...environment import Environment, Step
+from ...failures import close_all, failure
+from ...infos import member_of, numbers_in
+from .. import controls
+from ..batch import empty_step, in_own_type, writer
+from ..masks import VectorActionMask
+from ..watchdog import Watchdog
+from .resets import reset_mode, resets_late
 
 
 def close_vector(name: str, envs: VectorEnv, *, failed: bool = False) -> None:
@@ -77,7 +27,10 @@ def close_vector(name: str, envs: VectorEnv, *, failed: bool = False) -> None:
 
 
 class VectorBatch(Environment):
-    """Steps the vector environment that it is given, and closes it if it `owns` it."""
+    """Steps the vector environment that it is given, and closes it if it `owns` it.
+
+    It cuts the episodes that reach its `max_episode_steps`, unless the environment does.
+    """
 
     simulator = "gymnasium"
 
@@ -98,14 +51,14 @@ class VectorBatch(Environment):
         self.name, self.num_envs, self._envs, self._owns = name, envs.num_envs, envs, owns
         self.observation_space = envs.single_observation_space
         self.action_space = envs.single_action_space
-        self._resets_itself = _mode(envs) == AutoresetMode.SAME_STEP
+        self._resets_itself = reset_mode(envs) == AutoresetMode.SAME_STEP
         self.has_invalid_steps, self._ended = resets_late(envs), np.zeros(self.num_envs, bool)
         self._arrays = empty_step(self.observation_space, self.num_envs)
         if self.has_invalid_steps:
             self._arrays = self._arrays._replace(valid=np.ones(self.num_envs, bool))
         self._write = writer(self.observation_space, self._arrays.observation)
         self._write_next = writer(self.observation_space, self._arrays.next_observation)
-        self._steps, self._failed = 0, False
+        self._steps, self._ages, self._failed = 0, np.zeros(self.num_envs, int), False
         self._watchdog = Watchdog(timeout)
 
     def _failure(self, when: str, error: BaseException) -> UsageError:
@@ -116,7 +69,7 @@ class VectorBatch(Environment):
 
     def reset(self, seed: int) -> Nest:
         self._steps, self._watchdog.task = 0, "reset"
-        self._ended[:] = False
+        self._ended[:], self._ages[:] = False, 0
         try:
             self._write(slice(None), self._envs.reset(seed=derive_seed(seed, 0))[0])
         except (Exception, SystemExit) as error:
@@ -133,14 +86,14 @@ class VectorBatch(Environment):
                 self._envs.step(map_space(in_own_type, self.action_space, action))
             )
             self._write_next(slice(None), observation)
-            done = arrays.done
-            if self.has_invalid_steps:
-                done = self._mark_resets(done)
+            ended = self._mark_resets(arrays.done) if self.has_invalid_steps else arrays.done
+            cut = self._cut_long_episodes()
             arrays.info.clear()
-            for row in np.flatnonzero(done).tolist():
-                self._note_ending(row, info)
-            if done.any() and not (self._resets_itself or self.has_invalid_steps):
-                observation, _ = self._envs.reset(options={"reset_mask": done})
+            for row in np.flatnonzero(ended | cut).tolist():
+                self._note_ending(row, info, is_reset=self._resets_itself and not cut[row])
+            waiting = cut if self._resets_itself or self.has_invalid_steps else ended | cut
+            if waiting.any():
+                observation, _ = self._envs.reset(options={"reset_mask": waiting})
             self._write(slice(None), observation)
         except (Exception, SystemExit) as error:
             raise self._failure(f"at its step {self._steps}", error) from error
@@ -157,14 +110,29 @@ class VectorBatch(Environment):
         self._ended = done & ~resetting
         return self._ended
 
-    def _note_ending(self, row: int, info: dict) -> None:
-        if self._resets_itself:
+    def _cut_long_episodes(self) -> np.ndarray:
+        """Marks those that have reached the limit as truncated, and returns which they are."""
+        self._ages = np.where(self._arrays.done, 0, self._ages + 1)
+        cut = self._ages >= (self.max_episode_steps or np.inf)
+        self._ages[cut], self._arrays.truncated[cut] = 0, True
+        return cut
+
+    def _note_ending(self, row: int, info: dict, is_reset: bool) -> None:
+        if is_reset:
             if "final_obs" not in info:
                 raise UsageError("it declares SameStep resets, but its info has no final_obs.")
             self._write_next(row, info["final_obs"][row])
             info = info.get("final_info", {})
         if numbers := numbers_in(member_of(info, row)):
             self._arrays.info[row] = numbers
+
+    def picture(self) -> np.ndarray | None:
+        envs = self._envs
+        if envs.render_mode != "rgb_array":
+            return None
+        if isinstance(envs.unwrapped, SyncVectorEnv):  # It would draw all its members.
+            return envs.unwrapped.envs[0].render()  # type: ignore
+        return None if (pictures := envs.render()) is None else pictures[0]  # type: ignore
 
     def show_own_rewards(self, shown: bool) -> None:
         controls.show_own_rewards(self._envs, shown)

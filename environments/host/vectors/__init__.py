@@ -1,0 +1,1 @@
+"""Environments that are batches already: gymnasium's vector ones, ale-py's and EnvPool's."""
