@@ -10,7 +10,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-from seeded_rows import parse_arguments, play
+from seeded_rows import make_parser, play
 
 from lockstep.train import fit
 
@@ -52,7 +52,7 @@ def random_return(name):
 
 
 def main():
-    arguments = parse_arguments(__doc__, ROWS)
+    arguments = make_parser(__doc__, ROWS).parse_args()
     if not os.environ.get("LOCKSTEP_DATA"):
         sys.exit("Set LOCKSTEP_DATA to the folder that holds demonstrations/.")
     print("| Row | Random | Expert | Returns | Scores | CPU seconds |\n|---|---|---|---|---|---|")

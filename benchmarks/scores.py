@@ -7,7 +7,7 @@ import time
 
 import gymnasium
 import numpy as np
-from seeded_rows import parse_arguments, play
+from seeded_rows import make_parser, play
 
 from lockstep.train import fit, plot_curves
 
@@ -41,7 +41,7 @@ ROWS = {
 
 
 def main():
-    arguments = parse_arguments(__doc__, ROWS)
+    arguments = make_parser(__doc__, ROWS).parse_args()
     print("| Row | Steps | Target | Mean | Each seed | Seconds a run |\n|---|---|---|---|---|---|")
     for name in arguments.rows.split(","):
         target, settings = ROWS[name]

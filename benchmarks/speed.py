@@ -60,6 +60,22 @@ def ppo(shape, env="CartPole-v1", **more):
 # A burst must be long enough to hold a usual share of checkpoints, which are large here.
 PONG = {"env": "PongNoFrameskip-v4", "hidden_sizes": [512], "preset": "atari_nature", "stretch": 8}
 PONG_PPO = ppo("8x128/4/4", steps=10**7, log_every=4096) | PONG
+REPLAY = {
+    "num_envs": 1,
+    "unroll_length": 64,
+    "n_step": 1,
+    "optimizer": "adam",
+    "warmup_steps": 256,
+    "simulator": "gymnasium",
+}
+SAC = REPLAY | {
+    "agent": "sac",
+    "env": "Pendulum-v1",
+    "hidden_sizes": [256, 256],
+    "batch_size": 256,
+    "update_interval": 1,
+    "steps": 20_000,
+}
 
 
 def cases(shapes):
@@ -72,14 +88,6 @@ def cases(shapes):
         workers = {"simulator": "processes"} if settings["num_envs"] >= 32 else {}
         yield "gymnasium", shape, settings | workers, both
     yield "halfcheetah", shapes[-1], ppo(shapes[-1], "HalfCheetah-v5", steps=10**6), both
-    replay = {
-        "num_envs": 1,
-        "unroll_length": 64,
-        "n_step": 1,
-        "optimizer": "adam",
-        "warmup_steps": 256,
-        **host,
-    }
     dqn = {
         "agent": "dqn",
         "env": "CartPole-v1",
@@ -88,19 +96,12 @@ def cases(shapes):
         "update_interval": 4,
         "dueling": False,
     }
-    yield "dqn", "64-64, batch 64", dqn | replay | {"steps": 10**6}, both
-    sac = {
-        "agent": "sac",
-        "env": "Pendulum-v1",
-        "hidden_sizes": [256, 256],
-        "batch_size": 256,
-        "update_interval": 1,
-    }
-    yield "sac", "256-256, batch 256", sac | replay | {"steps": 20_000}, both
+    yield "dqn", "64-64, batch 64", dqn | REPLAY | {"steps": 10**6}, both
+    yield "sac", "256-256, batch 256", SAC, both
     yield "pong_ppo", "8x128/4/4", PONG_PPO, ["sb3"]
     plain = {"num_envs": 4, "unroll_length": 16, "batch_size": 32, "double_q": False}
     plain |= {"simulator": "auto", "steps": 10**7, "log_every": 1024}
-    yield "pong_dqn", "batch 32", dqn | replay | PONG | plain, ["sb3"]
+    yield "pong_dqn", "batch 32", dqn | REPLAY | PONG | plain, ["sb3"]
     shape = "64x128/1/4"
     yield "tf_agents", shape, ppo(shape, steps=10**8, driver="tf_agents"), ["tf_agents"]
     yield "predict", "one observation", ppo("16x64/4/10", steps=1024, predict=True), both
@@ -120,19 +121,14 @@ def python_for(name, folder):
     return folder / place / "bin" / "python"
 
 
-def measure(name, settings, arguments, one_core=False):
-    """Steps a second, or for `solve` one over the seconds from the command to a return of 475."""
+def run_contestant(job, arguments, one_core=False):
+    """The last line that it prints."""
+    name = job["name"]
     contestant = {"sbx": "sb3", "other": "lockstep"}.get(name, name)
     script = HERE / "contestants" / f"run_{contestant}.py"
-    seconds = arguments.seconds * settings.get("stretch", 1)
-    job = json.dumps(settings | {"name": name, "seconds": seconds})
-    python, cores = (
-        python_for(name, arguments.peers),
-        sorted(os.sched_getaffinity(0))[: 1 if one_core else None],
-    )
-    start = time.perf_counter()
+    cores = sorted(os.sched_getaffinity(0))[: 1 if one_core else None]
     result = subprocess.run(
-        [python, script, job],
+        [python_for(name, arguments.peers), script, json.dumps(job)],
         capture_output=True,
         text=True,
         env=os.environ | ({"PYTHONPATH": arguments.other_path} if name == "other" else {}),
@@ -140,11 +136,16 @@ def measure(name, settings, arguments, one_core=False):
     )
     if result.returncode:
         sys.exit(f"{name} failed on {job}:\n{result.stderr}")
-    return (
-        1 / (time.perf_counter() - start)
-        if settings.get("solve")
-        else float(result.stdout.split()[-1])
-    )
+    return result.stdout.strip().rpartition("\n")[2]
+
+
+def measure(name, settings, arguments, one_core=False):
+    """Steps a second, or for `solve` one over the seconds from the command to a return of 475."""
+    python_for(name, arguments.peers)  # Installing it must not be timed.
+    job = settings | {"name": name, "seconds": arguments.seconds * settings.get("stretch", 1)}
+    start = time.perf_counter()
+    line = run_contestant(job, arguments, one_core)
+    return 1 / (time.perf_counter() - start) if settings.get("solve") else float(line)
 
 
 def compare(settings, peers, arguments):

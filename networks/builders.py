@@ -10,8 +10,8 @@ from gymnasium import spaces
 from ..data.errors import UsageError
 from ..data.spaces import map_space
 from ..data.transition import Nest
-from .encoders import Image
 from .keras_models.defaults import keras_defaults
+from .leaf_encoders import Image
 
 Builder = Callable[[spaces.Space, Sequence[int], str], keras.Model]
 """`builder(space, hidden_sizes, activation)`."""
@@ -19,10 +19,11 @@ Builder = Callable[[spaces.Space, Sequence[int], str], keras.Model]
 # Inputs are matched by structure. They have no names, since a Dict's keys need not be valid ones.
 warnings.filterwarnings("ignore", "When providing `inputs` as a dict", module="keras")
 
-# Filters, kernel and stride, from Mnih et al. 2015 and for images too small for those.
-_LARGE_IMAGE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
-_SMALL_IMAGE = ((16, 3, 2), (32, 3, 1))
+_Convolutions = tuple[tuple[int, int, int], ...]
+"""The filters, kernel and stride of each."""
+_NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
 _LIGHT = ((16, 4, 2), (32, 4, 2), (32, 3, 1))
+_SMALL = ((16, 3, 2), (32, 3, 1))
 
 
 def keras_inputs(space: spaces.Space) -> Nest:
@@ -58,20 +59,27 @@ def join(features: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
 
 @keras_defaults()
 def dense_layers(
-    features: keras.KerasTensor, hidden_sizes: Sequence[int], activation: str
+    features: keras.KerasTensor,
+    hidden_sizes: Sequence[int],
+    activation: str,
+    *,
+    layer_norm: bool = False,
 ) -> keras.KerasTensor:
-    """Applies new dense layers to a symbolic tensor."""
+    """Applies new dense layers to a symbolic tensor. Any `layer_norm` precedes the activation."""
     for size in hidden_sizes:
-        features = keras.layers.Dense(size, activation, kernel_initializer=orthogonal())(features)
+        inner = None if layer_norm else activation
+        features = keras.layers.Dense(size, inner, kernel_initializer=orthogonal())(features)
+        if layer_norm:
+            features = keras.layers.LayerNormalization(center=False, scale=False)(features)
+            features = keras.layers.Activation(activation)(features)
     return features if hidden_sizes else keras.layers.Identity()(features)
 
 
 @keras_defaults()
-def conv_layers(image: keras.KerasTensor, *, light: bool = False) -> keras.KerasTensor:
+def conv_layers(image: keras.KerasTensor, if_large: _Convolutions = _NATURE) -> keras.KerasTensor:
     """Applies new ReLU convolutions, sized for the symbolic image [N, height, width, channels]."""
-    large = min(image.shape[1:3]) >= 36
-    padding = "valid" if large else "same"
-    for filters, kernel, stride in (_LIGHT if light else _LARGE_IMAGE) if large else _SMALL_IMAGE:
+    layers, padding = (if_large, "valid") if min(image.shape[1:3]) >= 36 else (_SMALL, "same")
+    for filters, kernel, stride in layers:
         image = keras.layers.Conv2D(
             filters, kernel, stride, padding, activation="relu", kernel_initializer=orthogonal()
         )(image)
@@ -83,12 +91,12 @@ def _build(
     hidden_sizes: Sequence[int],
     activation: str,
     convolve: Callable[[spaces.Box], bool],
-    light: bool = False,
+    layers: _Convolutions = _NATURE,
 ) -> keras.Model:
     inputs = keras_inputs(space)
     pairs = zip(leaf_spaces(space), keras.tree.flatten(inputs), strict=True)
     features = join(
-        [conv_layers(value, light=light) if convolve(leaf) else value for leaf, value in pairs]
+        [conv_layers(value, layers) if convolve(leaf) else value for leaf, value in pairs]
     )
     return keras.Model(inputs, dense_layers(features, hidden_sizes, activation))
 
@@ -152,4 +160,4 @@ def light(
     space: spaces.Space, hidden_sizes: Sequence[int] = (256,), activation: str = "relu"
 ) -> keras.Model:
     """As `standard`, with narrower and finer convolutions for images of about 42 x 42 pixels."""
-    return _build(space, hidden_sizes, activation, lambda leaf: isinstance(leaf, Image), light=True)
+    return _build(space, hidden_sizes, activation, lambda leaf: isinstance(leaf, Image), _LIGHT)

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 
-JOB = json.loads(sys.argv[1])
+JOB, START = json.loads(sys.argv[1]), time.perf_counter()
 SOLVED, EVALUATE_EVERY, EPISODES = 475, 10_240, 20
 
 

@@ -1,12 +1,14 @@
 """Stable-Baselines3, or SBX, which has the same interface."""
 
 import importlib
+import json
 import os
 import sys
+import time
 
 import gymnasium
 import torch
-from clock import EPISODES, EVALUATE_EVERY, JOB, SOLVED, Clock, time_calls
+from clock import EPISODES, EVALUATE_EVERY, JOB, SOLVED, START, Clock, time_calls
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -29,9 +31,17 @@ else:
         "learning_starts": JOB["warmup_steps"],
     }
     options |= {"buffer_size": 100_000}
+if JOB.get("zoo"):
+    # RL Zoo's schedules span 10 million steps, so they hardly move in the time measured here.
+    atari = {"learning_rate": 2.5e-4, "clip_range": 0.1, "ent_coef": 0.01}
+    mujoco = {"learning_rate": 3e-4, "buffer_size": 1_000_000}
+    options |= atari if JOB["agent"] == "ppo" else mujoco
+    if JOB["agent"] == "sac" and JOB.get("curve"):
+        options["learning_starts"] = 10_000
 if JOB.get("preset") == "atari_nature":
     gymnasium.register_envs(importlib.import_module("ale_py"))
-    policy, envs = "CnnPolicy", VecFrameStack(make_atari_env(JOB["env"], JOB["num_envs"]), 4)
+    games = make_atari_env(JOB["env"], JOB["num_envs"], env_kwargs={"frameskip": 1})
+    policy, envs = "CnnPolicy", VecFrameStack(games, 4)
     del options["policy_kwargs"]
 else:
     policy, envs = "MlpPolicy", make_vec_env(JOB["env"], JOB["num_envs"])
@@ -48,6 +58,24 @@ class Timer(BaseCallback):
         )
 
 
+class Curve(BaseCallback):
+    """Notes the [second, return] of each episode, until the job's seconds are up."""
+
+    def __init__(self):
+        super().__init__()
+        self.points = []
+
+    def _on_step(self):
+        seconds = time.perf_counter() - START
+        ended = [info["episode"] for info in self.locals["infos"] if "episode" in info]
+        self.points += [[seconds, float(episode["r"])] for episode in ended]
+        return seconds < JOB["seconds"]
+
+
+if JOB.get("curve"):
+    model.learn(10**7, curve := Curve())
+    print(json.dumps({"steps": model.num_timesteps, "curve": curve.points}))
+    sys.exit()
 if JOB.get("predict"):
     time_calls(lambda observation: model.predict(observation, deterministic=True))
 if JOB.get("solve"):
