@@ -419,6 +419,7 @@ class ReplaySettings(AgentSettings):
     to_update_sooner: ClassVar[str] = "fewer --warmup_steps"
 
     steps: int = 100_000
+    overlap: bool = True
     activation: str = "relu"
     max_gradient_norm: float = 10.0
     optimizer_epsilon: float = 1e-8
@@ -503,22 +504,28 @@ class SacSettings(ReplaySettings):
     shapes_own_layers: ClassVar[tuple[str, ...]] = ("hidden_sizes", "activation")
     tunable: ClassVar[tuple[str, ...]] = ("steps", "discount", "target_update_share")
 
-    num_envs: int = 1
+    num_envs: int = 4
     unroll_length: int = 16
-    hidden_sizes: tuple[int, ...] = (256, 256)
-    learning_rate: float = 1e-3
+    hidden_sizes: tuple[int, ...] = (128, 128)
+    learning_rate: float = 2e-3
     replay_capacity: int = 1_000_000
-    batch_size: int = 256
     update_interval: float = 1.0
+    n_step: int = 3
     max_gradient_norm: float = 0.0
     target_update_share: float = setting(
-        0.005,
+        0.02,
         "The Polyak coefficient (tau): how far the target critics move in each update.",
         low=0,
         high=1,
     )
     initial_temperature: float = setting(
         1.0, "Initial temperature (alpha), the weight of the entropy.", low=1e-12, fixed=True
+    )
+    policy_batch_share: float = setting(
+        0.25,
+        "The policy learns from only this fraction of each batch, which saves time.",
+        low=1e-6,
+        high=1,
     )
     target_entropy: float | None = setting(
         None,

@@ -73,6 +73,7 @@ SAC = REPLAY | {
     "env": "Pendulum-v1",
     "hidden_sizes": [256, 256],
     "batch_size": 256,
+    "policy_batch_share": 1,
     "update_interval": 1,
     "steps": 20_000,
 }

@@ -145,9 +145,7 @@ def main():
     for row in filter(None, arguments.rows.split(",")):
         files[row].write_text(json.dumps(run_row(row, arguments)))
     results = {row: json.loads(file.read_text()) for row, file in files.items() if file.exists()}
-    print(
-        "| Run | Target | Mean | Each seed | Steps | Seconds | Allowed | Peer by then | GiB |"
-    )
+    print("| Run | Target | Mean | Each seed | Steps | Seconds | Allowed | Peer by then | GiB |")
     print("|---" * 9 + "|")
     for row, result in results.items():
         print(table_row(row, **result))

@@ -59,19 +59,11 @@ def join(features: Sequence[keras.KerasTensor]) -> keras.KerasTensor:
 
 @keras_defaults()
 def dense_layers(
-    features: keras.KerasTensor,
-    hidden_sizes: Sequence[int],
-    activation: str,
-    *,
-    layer_norm: bool = False,
+    features: keras.KerasTensor, hidden_sizes: Sequence[int], activation: str
 ) -> keras.KerasTensor:
-    """Applies new dense layers to a symbolic tensor. Any `layer_norm` precedes the activation."""
+    """Applies new dense layers to a symbolic tensor."""
     for size in hidden_sizes:
-        inner = None if layer_norm else activation
-        features = keras.layers.Dense(size, inner, kernel_initializer=orthogonal())(features)
-        if layer_norm:
-            features = keras.layers.LayerNormalization(center=False, scale=False)(features)
-            features = keras.layers.Activation(activation)(features)
+        features = keras.layers.Dense(size, activation, kernel_initializer=orthogonal())(features)
     return features if hidden_sizes else keras.layers.Identity()(features)
 
 

@@ -70,7 +70,8 @@ def reference():
             f"{key}={show_default(value)}" for key, value in preset_settings(name).items()
         )
         unless = "".join(f", unless `--{flag}` is given" for flag in table.get("unless", ()))
-        lines.append(f"| `{name}` | {code(table.get('envs'))}{unless} | `{settings}` |")
+        agents = f" with {code(table['agents'])}" if "agents" in table else ""
+        lines.append(f"| `{name}` | {code(table.get('envs'))}{agents}{unless} | `{settings}` |")
     return "\n".join(lines) + "\n"
 
 

@@ -110,10 +110,14 @@ class Sac(OffPolicyAgent[SacSettings]):
             return loss, {"critic_loss": loss, "q": twins[0]}
 
         def policy_loss() -> tuple[tf.Tensor, Metrics]:
-            action, log_prob = squash(self._gaussian(inputs), noise[1], self._bounded)
-            q = tf.minimum(*self._q(inputs, action))
-            loss, entropy = sample.mean(temperature * log_prob - q), -sample.mean(log_prob)
-            excess = tf.stop_gradient(sample.mean(-log_prob - wanted_entropy))
+            rows = math.ceil(settings.policy_batch_share * settings.batch_size)
+            part, states, draws = tf.nest.map_structure(
+                lambda leaf: leaf[:rows], (sample, inputs, noise[1])
+            )
+            action, log_prob = squash(self._gaussian(states), draws, self._bounded)
+            q = tf.minimum(*self._q(states, action))
+            loss, entropy = part.mean(temperature * log_prob - q), -part.mean(log_prob)
+            excess = tf.stop_gradient(part.mean(-log_prob - wanted_entropy))
             temperature_loss = self.log_temperature.value * excess
             return loss + temperature_loss, {"policy_loss": loss, "entropy": entropy}
 

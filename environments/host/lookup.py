@@ -10,10 +10,11 @@ from gymnasium.envs.registration import EnvSpec
 
 from ...data.errors import UsageError, unknown
 
+_MUJOCO = "gymnasium.envs.mujoco"
 # By the start of the entry point: the extra, and a module that it installs.
 _EXTRAS = {
     "gymnasium.envs.box2d": ("box2d", "Box2D"),
-    "gymnasium.envs.mujoco": ("mujoco", "mujoco"),
+    _MUJOCO: ("mujoco", "mujoco"),
     "ale_py": ("atari", "cv2"),
 }
 _OTHER_LIBRARIES = {
@@ -56,6 +57,14 @@ def is_atari(name: str) -> bool:
         return True
     spec = _find(name)
     return spec is not None and str(spec.entry_point).startswith("ale_py")
+
+
+def family_name(name: str) -> str:
+    """The id, with `ALE/` before any Atari game's and `MuJoCo/` before gymnasium's bodies'."""
+    if is_atari(name):
+        return name if name.startswith("ALE/") else f"ALE/{name}"
+    spec = _find(name)
+    return f"MuJoCo/{spec.id}" if spec and str(spec.entry_point).startswith(_MUJOCO) else name
 
 
 def check_not_old_gym(name: str) -> None:

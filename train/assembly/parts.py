@@ -60,7 +60,7 @@ def build(
 
     task = tasks.make_task(config, folder, console.say, debug=launch.debug)
     resources.callback(task.close)
-    config = tasks.fit_batch(config, task)
+    config = tasks.fit_batch(records.config_for(task), task)
     size = tasks.size_of(config, task.observation_space)
     device, acting_device = resources.enter_context(
         devices.for_training(launch, size, config.agent.branches, console.say)

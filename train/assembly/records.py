@@ -19,6 +19,7 @@ from ..logs.console import Console, warn
 from ..storage.folder import RunFolder
 from ..storage.identity import check_spaces, compare_environment
 from .networks import Networks
+from .tasks import kind_of
 
 
 def _check_target(config: Config, changed: Mapping[str, tuple[Any, Any]]) -> None:
@@ -62,7 +63,8 @@ class Records:
             self._identity = saved["identity"] if saved else None
             self.stored = folder if saved else None
             saved = team.from_chief(saved)
-            self.config = resolve(given, launch, saved)
+            self._resolve = functools.partial(resolve, given, launch, saved)
+            self.config = self._resolve()
             self.resumed, self.earlier_settings = bool(saved), saved["settings"] if saved else {}
             self.changes = changes(saved, self.config, folder.path) if self.stored else {}
             rules = {name: self.config.declarations()[name].rules for name in self.changes}
@@ -81,6 +83,11 @@ class Records:
     @functools.cached_property
     def _data(self) -> dict[str, str]:
         return data_fingerprints(self.config, self._folder.path)
+
+    def config_for(self, task: Task) -> Config:
+        """The config, with the presets that only the task's observations call for."""
+        kind = kind_of(self.config, task.observation_space)
+        return self._resolve(kind=kind) if kind else self.config
 
     def check_task(self, task: Task, spaces: Spaces) -> None:
         """Takes in the task. Refuses another environment, and notes changed code and data."""

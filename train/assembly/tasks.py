@@ -23,6 +23,7 @@ from ..storage.folder import RunFolder
 from .gym_task import GymTask
 
 _SMALL_WORK, _FEW_INPUTS, _NARROW = 2**23, 1000, 64
+_LARGE_SIDE = 72
 
 
 def _lazy(location: str) -> Callable[..., Any]:
@@ -112,3 +113,14 @@ def size_of(config: Config, observation_space: spaces.Space | None) -> Size:
     is_dense = config.run.network in ("standard", "dense")
     is_small = inputs < _FEW_INPUTS and config.agent.update_steps * width**2 <= _SMALL_WORK
     return Size.SMALL if is_dense and is_small else Size.LARGE
+
+
+def kind_of(config: Config, observation_space: spaces.Space | None) -> str:
+    """What presets call an environment with images, by their size. Empty for any other."""
+    if observation_space is None or size_of(config, observation_space) is not Size.IMAGES:
+        return ""
+    images = [leaf for _, leaf in leaves(observation_space) if choose_kind(leaf) == "image"]
+    are_large = all(
+        leaf.dtype == "uint8" and sorted(leaf.shape)[-2] >= _LARGE_SIDE for leaf in images
+    )
+    return "pixels/large" if are_large else "pixels/small"

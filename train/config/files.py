@@ -20,12 +20,17 @@ MAX_DEPTH = 100
 MAX_FLAG_FILES = 100
 # tomllib's time and memory grow with the square of a dotted key's length.
 _DEEP_KEY = re.compile(rf"(?:^|[{{,])[ \t[]*+(?:[\w \t\"'-]++\.){{{MAX_DEPTH}}}", re.MULTILINE)
+_CONDITIONS = ("envs", "agents", "unless")
 _FLAG_LINE = re.compile(r"(--?[\w-]+)(?:\s*=|\s)\s*(.*)")
 
 
 @functools.cache
 def presets() -> dict[str, dict[str, Any]]:
-    """Every preset by name. One may list the `envs` that it applies to unasked."""
+    """Every preset by name.
+
+    One that lists `envs` applies to those unasked: for its `agent` or `agents`, or else for all,
+    and `unless` one of those settings is chosen. Later presets override earlier ones.
+    """
     files = sorted((Path(__file__).parents[1] / "presets").glob("*.toml"))
     return {
         name: table
@@ -38,7 +43,7 @@ def preset_settings(name: str) -> dict[str, Any]:
     """The settings of one preset."""
     if name not in presets():
         raise unknown("preset", name, presets())
-    return {key: value for key, value in presets()[name].items() if key not in ("envs", "unless")}
+    return {key: value for key, value in presets()[name].items() if key not in _CONDITIONS}
 
 
 def automatic_presets(agent: str, env: str, chosen: Collection[str] = ()) -> list[str]:
@@ -46,7 +51,7 @@ def automatic_presets(agent: str, env: str, chosen: Collection[str] = ()) -> lis
     return [
         name
         for name, table in presets().items()
-        if table.get("agent", agent) == agent
+        if agent in table.get("agents", [table.get("agent", agent)])
         and any(fnmatch.fnmatchcase(env, pattern) for pattern in table.get("envs", ()))
         and not any(name in chosen for name in table.get("unless", ()))
     ]

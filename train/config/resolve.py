@@ -7,7 +7,7 @@ from typing import Any
 from ...agents.registry import AGENTS
 from ...data.errors import UsageError
 from ...data.files.paths import user_path
-from ...environments.host.lookup import is_atari
+from ...environments.host.lookup import family_name
 from ...environments.registry import TASKS
 from . import env_kwargs, user_code
 from .config import Config
@@ -32,17 +32,18 @@ def _absolute(value: object, names: Collection[str]) -> object:
     return value if is_name else str(user_path(value).resolve())
 
 
-def _automatic(run: RunSettings, chosen: Collection[str]) -> list[tuple[str, Values]]:
+def _automatic(run: RunSettings, chosen: Collection[str], kind: str) -> list[tuple[str, Values]]:
     """The presets that apply unasked, with their settings."""
     module, _, env = run.env.rpartition(":")
-    if not env.startswith("ALE/") and is_atari(env):
-        env = f"ALE/{env}"
+    known_as = family_name(env) if module in _KNOWN_MODULES else run.env
+    names = automatic_presets(run.agent, known_as, chosen)
+    if kind and not names:
+        names = automatic_presets(run.agent, kind, chosen)
     # An object is used as it was made.
     kept_out = ("env_kwargs", "wrapper", "frame_stack") if module == "instance" else ()
-    known_as = env if module in _KNOWN_MODULES else run.env
     return [
         (name, {key: value for key, value in preset_settings(name).items() if key not in kept_out})
-        for name in automatic_presets(run.agent, known_as, chosen)
+        for name in names
     ]
 
 
@@ -67,11 +68,11 @@ def _check_agent(run: RunSettings, named: Sequence[str], saved: Mapping[str, Any
         raise UsageError(f"This folder holds a {owner} run, not {run.agent}. Use another --logdir.")
 
 
-def _add_automatic(values: Values, run: RunSettings) -> list[str]:
+def _add_automatic(values: Values, run: RunSettings, kind: str) -> list[str]:
     """Fills in what the presets that apply unasked have, and returns their names."""
     if not run.env_kwargs:
         del values["env_kwargs"]
-    automatic = _automatic(run, set(values))
+    automatic = _automatic(run, set(values), kind)
     for _, settings in reversed(automatic):
         values.update(settings | values)
         for needed in settings.get("wrapper", ()):
@@ -104,8 +105,13 @@ def resolve(
     given: Mapping[str, Any],
     launch: LaunchSettings | None = None,
     saved: Mapping[str, Any] | None = None,
+    *,
+    kind: str = "",
 ) -> Config:
-    """Joins defaults < automatic presets or `saved` < named presets < the file < `given`."""
+    """Joins defaults < automatic presets or `saved` < named presets < the file < `given`.
+
+    An environment without a preset of its own gets those for its `kind`, such as `pixels/large`.
+    """
     launch = launch or LaunchSettings()
     from_file, is_a_runs = read_config(user_path(launch.config)) if launch.config else ({}, False)
     files_presets = from_file.pop("preset", ())
@@ -126,7 +132,7 @@ def resolve(
     if saved:
         applied = [*saved["presets"], *applied]
     elif "none" not in named:
-        applied = [*_add_automatic(values, run), *applied]
+        applied = [*_add_automatic(values, run, kind), *applied]
     if "env_kwargs" in chosen:
         _add_presets_arguments(values, applied)
     agent, task = AGENTS[run.agent].settings, TASKS.get(run.env)

@@ -9,7 +9,12 @@ from typing import Any
 from . import env_kwargs
 
 # What a run had that was saved before these settings existed.
-_BEFORE_THEY_EXISTED = {"reward_scale_floor": 0.0, "agent_version": 1, "precision": "float32"}
+_BEFORE_THEY_EXISTED = {
+    "reward_scale_floor": 0.0,
+    "agent_version": 1,
+    "precision": "float32",
+    "policy_batch_share": 1.0,
+}
 
 
 def upgrade_meanings(saved: dict[str, Any]) -> None:
