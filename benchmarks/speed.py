@@ -57,8 +57,9 @@ def ppo(shape, env="CartPole-v1", **more):
     }
 
 
-# A burst must be long enough to hold a usual share of checkpoints, which are large here.
-PONG = {"env": "PongNoFrameskip-v4", "hidden_sizes": [512], "preset": "atari_nature", "stretch": 8}
+PONG = {"env": "PongNoFrameskip-v4", "hidden_sizes": [512], "preset": "atari_nature"}
+# A burst holds several rollouts. One large checkpoint in it would count far beyond its usual 2%.
+PONG |= {"stretch": 8, "checkpoint_every": 0}
 PONG_PPO = ppo("8x128/4/4", steps=10**7, log_every=4096) | PONG
 REPLAY = {
     "num_envs": 1,
@@ -100,7 +101,7 @@ def cases(shapes):
     yield "dqn", "64-64, batch 64", dqn | REPLAY | {"steps": 10**6}, both
     yield "sac", "256-256, batch 256", SAC, both
     yield "pong_ppo", "8x128/4/4", PONG_PPO, ["sb3"]
-    plain = {"num_envs": 4, "unroll_length": 16, "batch_size": 32, "double_q": False}
+    plain = {"num_envs": 16, "unroll_length": 16, "batch_size": 32, "double_q": False}
     plain |= {"simulator": "auto", "steps": 10**7, "log_every": 1024}
     yield "pong_dqn", "batch 32", dqn | REPLAY | PONG | plain, ["sb3"]
     shape = "64x128/1/4"

@@ -27,7 +27,8 @@ if JOB["agent"] == "ppo":
 else:
     options |= {
         "batch_size": JOB["batch_size"],
-        "train_freq": JOB["update_interval"] // JOB["num_envs"],
+        "train_freq": max(1, JOB["update_interval"] // JOB["num_envs"]),
+        "gradient_steps": max(1, JOB["num_envs"] // JOB["update_interval"]),
         "learning_starts": JOB["warmup_steps"],
     }
     options |= {"buffer_size": 100_000}

@@ -149,17 +149,6 @@ one_run = _cache.run
 """A block for the life of a run. Entering it frees what earlier runs compiled."""
 
 
-def gated(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function, held up while programs are being freed."""
-
-    def call(*arguments: Any) -> Any:
-        with _cache.gate:
-            pass
-        return function(*arguments)
-
-    return call
-
-
 @contextlib.contextmanager
 def compiling() -> Iterator[None]:
     """Around tracing or a first call: explains a user's layer that cannot be compiled."""
@@ -184,4 +173,13 @@ def prepared(
     """A function of flat tensors or arrays, traced once, or left eager under `--debug`."""
     if tf.config.functions_run_eagerly():
         return lambda *values: function(*map(tf.convert_to_tensor, values))
-    return gated(program(function, xla=xla).get_concrete_function(*specs))
+    traced = program(function, xla=xla).get_concrete_function(*specs)
+    types, captured = [spec.dtype for spec in specs], traced.captured_inputs
+
+    def call(*values: Any) -> Any:
+        with _cache.gate:  # It waits while programs are being freed.
+            pass
+        # The public call would also match the values to the signature, which takes 0.3 ms.
+        return traced._call_flat(list(map(tf.convert_to_tensor, values, types)), captured)
+
+    return call
