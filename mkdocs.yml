@@ -44,6 +44,7 @@ nav:
       - training.md
       - environments.md
       - atari.md
+      - mujoco.md
       - runs.md
       - export.md
       - imitation.md

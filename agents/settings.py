@@ -504,7 +504,7 @@ class SacSettings(ReplaySettings):
     shapes_own_layers: ClassVar[tuple[str, ...]] = ("hidden_sizes", "activation")
     tunable: ClassVar[tuple[str, ...]] = ("steps", "discount", "target_update_share")
 
-    num_envs: int = 4
+    num_envs: int = 1
     unroll_length: int = 16
     hidden_sizes: tuple[int, ...] = (128, 128)
     learning_rate: float = 2e-3

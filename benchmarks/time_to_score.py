@@ -3,14 +3,11 @@
 python benchmarks/time_to_score.py --output=runs [--rows=pong,...] [--seeds=1,2,3]
 
 The peer has RL Zoo's settings. Its steady rate is measured just before each of our runs, and it
-then trains for as long as our longest. Each export plays 30 episodes of gymnasium's own
-environment. The table and the chart have every row that is in the folder, so rows can be run apart.
+then trains for as long as the first of them. Each export plays 30 episodes of gymnasium's own
+environment. Results are added to the `--record` as they come, and what is there is not run again.
 """
 
-import concurrent.futures
-import functools
 import json
-import multiprocessing
 import subprocess
 import sys
 import time
@@ -42,8 +39,15 @@ LOCKSTEP = Path(sys.executable).with_name("lockstep")
 POINTS = 25
 
 
+def averaged(curve):
+    """A curve of [second, return], as the means over at most `POINTS` spans of time."""
+    points = np.array(curve)
+    span = np.ceil(points[:, 0] / points[-1, 0] * POINTS)
+    return [points[span == index].mean(0).round(1).tolist() for index in np.unique(span)]
+
+
 def train(logdir, *flags):
-    """The command's seconds, steps and peak GiB, and its training returns as [second, return]."""
+    """The command's seconds, steps and peak GiB, and its returns in training."""
     start, peak = time.perf_counter(), 0
     with psutil.Popen([LOCKSTEP, "train", f"--logdir={logdir}", *flags], stdout=sys.stderr) as run:
         while run.poll() is None:
@@ -59,7 +63,12 @@ def train(logdir, *flags):
         for row in rows
         if "train/return_mean" in row
     ]
-    return {"seconds": seconds, "steps": rows[-1]["step"], "memory": peak / 2**30, "curve": curve}
+    return {
+        "seconds": round(seconds),
+        "steps": rows[-1]["step"],
+        "memory": round(peak / 2**30, 1),
+        "curve": averaged(curve),
+    }
 
 
 def score(name, is_atari, logdir, seed):
@@ -69,32 +78,34 @@ def score(name, is_atari, logdir, seed):
         env = gymnasium.wrappers.AtariPreprocessing(gymnasium.make(f"ale_py:{name}", frameskip=1))
     else:
         env = gymnasium.make(name)
-    return np.mean(play(logdir / "export", env, seed=1000 * seed))
+    return round(np.mean(play(logdir / "export", env, seed=1000 * seed)), 1)
 
 
-def run_row(row, arguments):
+def run_ours(row, seed, arguments):
     agent, env, _, peer, _ = ROWS[row]
-    seeds, runs = list(map(int, arguments.seeds.split(","))), []
-    logdirs = [arguments.output / row / str(seed) for seed in seeds]
-    more = [f"--{name}={value}" for name, value in arguments.settings.items()]
-    for logdir, seed in zip(logdirs, seeds, strict=True):
-        rate = speed.measure(peer["name"], peer, arguments)
-        flags = [f"--agent={agent}", f"--env={env}", f"--seed={seed}", *more]
-        runs.append(train(logdir, *flags) | {"peers_rate": rate})
-    context = multiprocessing.get_context("spawn")
-    with concurrent.futures.ProcessPoolExecutor(len(seeds), context) as pool:
-        means = pool.map(functools.partial(score, env, peer is ZOO_PPO), logdirs, seeds)
-        runs = [run | {"score": mean} for run, mean in zip(runs, means, strict=True)]
-    job = peer | {"env": env, "curve": True, "seconds": max(run["seconds"] for run in runs)}
-    return {"runs": runs, "peer": json.loads(speed.run_contestant(job, arguments))}
+    rate, logdir = speed.measure(peer["name"], peer, arguments), arguments.output / row / seed
+    settings = {"agent": agent, "env": env, "seed": seed} | arguments.settings
+    run = train(logdir, *(f"--{name}={value}" for name, value in settings.items()))
+    return run | {
+        "peers_rate": round(rate, 1),
+        "score": score(env, peer is ZOO_PPO, logdir, int(seed)),
+    }
+
+
+def run_peer(row, seconds, arguments):
+    _, env, _, peer, _ = ROWS[row]
+    job = peer | {"env": env, "curve": True, "seconds": seconds}
+    run = json.loads(speed.run_contestant(job, arguments))
+    return run | {"curve": averaged(run["curve"])}
 
 
 def each(runs, key, digits=0):
     return ", ".join(f"{run[key]:,.{digits}f}" for run in runs)
 
 
-def table_row(row, runs, peer):
+def table_row(row, runs, peer=None):
     agent, env, target, _, peers_steps = ROWS[row]
+    runs = list(runs.values())
     digits = int(abs(runs[0]["score"]) < 100)
     cells = (
         f"{agent.upper()}, {env}",
@@ -104,18 +115,15 @@ def table_row(row, runs, peer):
         f"{runs[0]['steps']:,}",
         each(runs, "seconds"),
         ", ".join(f"{peers_steps / run['peers_rate']:,.0f}" for run in runs),
-        f"{averaged(peer['curve'])[1][-1]:,.{digits}f} after {peer['steps']:,}",
+        f"{peer['curve'][-1][1]:,.{digits}f} after {peer['steps']:,}" if peer else "",
         f"{max(run['memory'] for run in runs):.1f}",
     )
     return f"| {' | '.join(cells)} |"
 
 
-def averaged(curve):
-    """The minutes and returns of a curve, as the means of at most `POINTS` spans of time."""
+def plot(axes, curve, colour):
     seconds, returns = np.transpose(curve)
-    span = np.ceil(seconds / seconds[-1] * POINTS)
-    spans = [span == index for index in np.unique(span)]
-    return [seconds[part].mean() / 60 for part in spans], [returns[part].mean() for part in spans]
+    return axes.plot(seconds / 60, returns, colour)[0]
 
 
 def draw(results, path):
@@ -125,9 +133,10 @@ def draw(results, path):
         agent, env, target, peer, _ = ROWS[row]
         axes = figure.add_subplot(rows, 3, index, title=env, xlabel="minutes")
         axes.set_ylabel("return in training")
-        ours = [axes.plot(*averaged(run["curve"]), "C0")[0] for run in result["runs"]]
+        ours = [plot(axes, run["curve"], "C0") for run in result["runs"].values()]
         ours[0].set_label(f"Lockstep {agent.upper()}")
-        axes.plot(*averaged(result["peer"]["curve"]), "C1", label=PEER_NAMES[peer["name"]])
+        if "peer" in result:
+            plot(axes, result["peer"]["curve"], "C1").set_label(PEER_NAMES[peer["name"]])
         if target:
             axes.axhline(target, color="grey", linestyle=":", label="target")
         axes.set_xlim(left=0)
@@ -140,11 +149,24 @@ def main():
     parser = make_parser(__doc__, ROWS)
     parser.add_argument("--seconds", type=float, default=2, help="as for speed.py")
     parser.add_argument("--peers", type=Path, default=speed.HERE / ".peers")
+    parser.add_argument("--record", type=Path, help="by default results.json in the output")
+    parser.add_argument("--no-curve", action="store_true", help="leave the peer's training out")
     arguments = parser.parse_args()
-    files = {row: arguments.output / f"{row}.json" for row in ROWS}
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    record = arguments.record or arguments.output / "results.json"
+    results = json.loads(record.read_text()) if record.exists() else {}
     for row in filter(None, arguments.rows.split(",")):
-        files[row].write_text(json.dumps(run_row(row, arguments)))
-    results = {row: json.loads(file.read_text()) for row, file in files.items() if file.exists()}
+        result = results.setdefault(row, {"runs": {}})
+        for seed in arguments.seeds.split(","):
+            if seed not in result["runs"]:
+                result["runs"][seed] = run_ours(row, seed, arguments)
+                record.write_text(json.dumps(results))
+        if not ("peer" in result or arguments.no_curve):
+            result["peer"] = run_peer(
+                row, next(iter(result["runs"].values()))["seconds"], arguments
+            )
+            record.write_text(json.dumps(results))
+    results = {row: results[row] for row in ROWS if row in results}
     print("| Run | Target | Mean | Each seed | Steps | Seconds | Allowed | Peer by then | GiB |")
     print("|---" * 9 + "|")
     for row, result in results.items():

@@ -41,12 +41,12 @@ def test_dqns_error_and_loss_match_their_definitions(make_agent, play, double_q)
     assert float(metrics["loss"]) == pytest.approx(np.mean(sample.weight * huber), rel=1e-4)
 
 
-@pytest.mark.parametrize(("n_step", "target_entropy"), [(1, None), (3, 4.0)])
+@pytest.mark.parametrize(("n_step", "target_entropy", "rows"), [(1, None, 8), (3, 4.0, 5)])
 def test_sacs_losses_and_temperature_match_their_definitions(
-    make_agent, play, monkeypatch, n_step, target_entropy
+    make_agent, play, monkeypatch, n_step, target_entropy, rows
 ):
     settings = {"n_step": n_step, "target_entropy": target_entropy, "initial_temperature": 0.5}
-    agent, sample = filled(make_agent, play, "sac", **settings)
+    agent, sample = filled(make_agent, play, "sac", policy_batch_share=rows / 8, **settings)
     monkeypatch.setattr(randomness, "normal", lambda seed, shape: tf.fill(shape, 0.3))
 
     def act(observation):
@@ -72,10 +72,11 @@ def test_sacs_losses_and_temperature_match_their_definitions(
     twins = values(agent.critics.members, sample.observation, sample.action / 9)
     action, log_prob = act(sample.observation)
     actor_terms = 0.5 * log_prob - values(agent.critics.members, sample.observation, action).min(0)
-    entropy = -np.average(log_prob, weights=sample.weight)
+    policys_weight = sample.weight.numpy() * (np.arange(8) < rows)
+    entropy = -np.average(log_prob, weights=policys_weight)
     expected = {
         "critic_loss": np.mean(sample.weight * np.square(twins - target).sum(0)) / 2,
-        "policy_loss": np.average(actor_terms, weights=sample.weight),
+        "policy_loss": np.average(actor_terms, weights=policys_weight),
         "entropy": entropy,
         "temperature": 0.5,
     }

@@ -95,14 +95,17 @@ def test_no_two_parts_of_a_run_share_a_settings_name():
         assert [name for name, count in counts.items() if count > 1] == []
 
 
-def test_a_run_saved_before_a_setting_existed_keeps_its_behaviour():
-    new = resolve(CARTPOLE | {"agent": "dqn"})
-    saved = {"settings": new.values(), "presets": [], "format": 1}
+@pytest.mark.parametrize(
+    ("agent", "name", "now", "then"),
+    [("dqn", "reward_scale_floor", 1, 0), ("sac", "policy_batch_share", 0.25, 1)],
+)
+def test_a_run_saved_before_a_setting_existed_keeps_its_behaviour(agent, name, now, then):
+    saved = {"settings": resolve(CARTPOLE | {"agent": agent}).values(), "presets": [], "format": 1}
     upgrade_run(saved)
-    assert resolve({}, saved=saved).agent.reward_scale_floor == 1
-    del saved["settings"]["reward_scale_floor"]
+    assert getattr(resolve({}, saved=saved).agent, name) == now
+    del saved["settings"][name]
     upgrade_run(saved)
-    assert resolve({}, saved=saved).agent.reward_scale_floor == 0
+    assert getattr(resolve({}, saved=saved).agent, name) == then
 
 
 def test_paths_are_saved_whole_and_names_as_they_are(tmp_path, monkeypatch):
