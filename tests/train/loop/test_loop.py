@@ -1,6 +1,7 @@
 import functools
 import importlib.util
 import threading
+import types
 
 import gymnasium
 import numpy as np
@@ -241,11 +242,7 @@ def test_a_run_trained_without_a_mask_goes_on_without_it(fit, capsys):
 
 
 def test_pictures_of_any_size_and_type_become_frames_of_one():
-    env, pictures = (
-        probes.Counter(),
-        iter([np.ones((4, 4, 1)), None, np.zeros((2, 9, 3), np.uint8)]),
-    )
-    env.render_mode, env.render = "rgb_array", lambda: next(pictures)
-    scenes = panels._scenes(env, "Probe", print)
+    pictures = iter([np.ones((4, 4, 1)), None, np.zeros((2, 9, 3), np.uint8)])
+    scenes = panels._scenes(types.SimpleNamespace(picture=lambda: next(pictures)), print)
     frames = np.stack([next(scenes) for _ in range(3)])
     assert frames.mean((1, 2, 3)).tolist() == [255, 255, 0]
