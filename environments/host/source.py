@@ -2,26 +2,22 @@
 
 import contextlib
 import dataclasses
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import gymnasium
-import numpy as np
-from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from ...data.errors import UsageError
 from ...data.machine import available_cores, has_posix
-from ...data.spaces import action_mask, array_dtype, map_space
 from ..environment import Environment
 from ..failures import close_all, failure, same_object
 from ..objects.copies import NotCopyable, Template, faithful_template
 from ..objects.description import describe, differences, is_library
 from ..objects.patches import WithPatches
-from ..wrappers import WRAPPERS, StepLimit, atari, idle_action, layers
-from . import controls, lookup
+from ..wrappers import WRAPPERS, StepLimit, atari, layers
+from . import controls, lookup, pacing
 from .batch import GymnasiumBatch, own_generators
 from .identity import Identity
 from .masks import ActionMask, VectorActionMask, mask_source, single_spaces
@@ -33,9 +29,6 @@ from .vectors.batch import VectorBatch, close_vector
 from .vectors.envpool import is_envpool
 from .watchdog import Watchdog
 
-# What workers cost, in seconds: to start, and to wake them and hear back on each step.
-_WORKER_START, _WORKER_ROUND_TRIP = 0.5, 100e-6
-_PROBE_STEPS, _PROBE_SECONDS = 30, 0.1
 _TRIES_FOR_CHANCE = 8
 _MAX_FRAME_RATE = 50
 
@@ -281,31 +274,12 @@ class EnvironmentSource:
         batch.simulator = "native"
         return batch
 
-    def _seconds_per_step(self) -> float:
-        """Times a few steps of one more environment."""
-        with GymnasiumBatch(self.name, self.recipe, [0], self._timeout) as batch:
-            observation, seconds, space = batch.reset(0), [], batch.action_space
-            while len(seconds) < _PROBE_STEPS and sum(seconds) < _PROBE_SECONDS:
-                mask = action_mask(observation)
-                if mask is None:
-                    action = idle_action(space)
-                elif isinstance(space, spaces.Discrete):
-                    action = space.sample((np.ravel(mask) > 0).astype(np.int8))
-                else:
-                    return 0.0
-                action = map_space(
-                    lambda leaf, value: np.array([value], array_dtype(leaf)), space, action
-                )
-                start = time.perf_counter()
-                observation = batch.step(action).observation
-                seconds.append(time.perf_counter() - start)
-        return float(np.median(seconds))
-
-    def _workers_pay(self, num_envs: int, workers: int, steps: int) -> bool:
+    def _workers_pay(self, num_envs: int, workers: int, steps: int, hidden: float) -> bool:
         if workers < 2 or self.shared or not has_posix():
             return False
-        saved = self._seconds_per_step() * num_envs * (1 - 1 / workers) - _WORKER_ROUND_TRIP
-        return saved > _WORKER_ROUND_TRIP / 2 and saved * steps / num_envs > 2 * _WORKER_START
+        with GymnasiumBatch(self.name, self.recipe, [0], self._timeout) as batch:
+            waited = pacing.seconds_per_step(batch) - hidden
+        return pacing.workers_pay(waited, num_envs, workers, steps)
 
     def _vector(self, recipe: Recipe) -> VectorBatch:
         envs = recipe.source if self.shared else recipe(0)
@@ -313,14 +287,16 @@ class EnvironmentSource:
             raise same_object(self.name)
         return VectorBatch(self.name, envs, self._timeout, not self.shared, recipe.mask_source)
 
-    def _host(self, num_envs: int, simulator: str, workers: int, steps: int) -> Environment:
+    def _host(
+        self, num_envs: int, simulator: str, workers: int, steps: int, hidden: float
+    ) -> Environment:
         if self._is_vector:
             return self._vector(self.recipe)
         layout = Layout(self.observation_space, self.action_space, num_envs)
         sent = WithPatches(self.recipe, self._first)
         if simulator == "processes":
             return ProcessBatch(self.name, sent, layout, workers, self._timeout)
-        if simulator == "auto" and self._workers_pay(num_envs, workers, steps):
+        if simulator == "auto" and self._workers_pay(num_envs, workers, steps, hidden):
             # An environment that workers cannot make still runs here.
             with contextlib.suppress(UsageError):
                 return ProcessBatch(self.name, sent, layout, workers, self._timeout)
@@ -333,8 +309,12 @@ class EnvironmentSource:
         *,
         workers: int | None = None,
         steps: int = 0,
+        hidden_seconds: float = 0,
     ) -> Environment:
-        """A new batch. "auto" picks the fastest simulator for a run of `steps` steps."""
+        """A new batch. "auto" picks the fastest simulator for a run of `steps` steps.
+
+        The first `hidden_seconds` of each step cost the run nothing, since it learns meanwhile.
+        """
         if simulator == "processes" and (self._is_vector or self.why_alone):
             raise UsageError(f"{self.name} runs as it is. Leave out --simulator=processes.")
         workers = min(workers or available_cores(), num_envs)
@@ -347,7 +327,7 @@ class EnvironmentSource:
                     f"{self.name} has no {simulator} twin with these arguments and wrappers. "
                     "Use --simulator=auto."
                 )
-            environment = self._host(num_envs, simulator, workers, steps)
+            environment = self._host(num_envs, simulator, workers, steps, hidden_seconds)
         return self._noted(environment)
 
     def _noted(self, batch: Batch) -> Batch:
@@ -358,8 +338,9 @@ class EnvironmentSource:
 
     def check_viewable(self, render_mode: str = "rgb_array") -> None:
         """Refuses a source that `for_viewing` would."""
-        is_batch = self._is_vector or (self.shared and not self.why_alone)
-        if is_batch and not (self._is_vector and render_mode == "rgb_array"):
+        if self._is_vector and render_mode == "rgb_array":
+            return
+        if self._is_vector or (self.shared and not self.why_alone):
             raise UsageError(
                 f"{self.name} is a batch, which cannot be shown. Pass one environment as env."
             )

@@ -22,6 +22,7 @@ from ..process.interrupts import waiting
 from ..storage.folder import RunFolder
 
 _USUAL_EPISODES, _MAX_USUAL_EPISODES, _MAX_BATCH = 20, 1024, 32
+_UPDATE_SECONDS = 1.5e-3  # Roughly, for dense networks on a replayed batch.
 
 
 def _wrapper(wrapper: str | Callable) -> Callable:
@@ -116,7 +117,10 @@ class GymTask(Task):
     def make_environment(self, num_envs: int, max_episode_steps: int | None) -> Environment:
         self.close()
         workers, settings = self._config.run.num_workers, self._config.agent
-        batch = self._source.make(num_envs, self._simulator, workers=workers, steps=settings.steps)
+        hidden = _UPDATE_SECONDS * settings.overlapped_updates
+        batch = self._source.make(
+            num_envs, self._simulator, workers=workers, steps=settings.steps, hidden_seconds=hidden
+        )
         self._simulator = batch.simulator
         if not settings.collects:
             batch.close()  # Only its spaces are needed.
