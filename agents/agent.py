@@ -233,6 +233,7 @@ class Agent(abc.ABC, Generic[SettingsType]):
             version=self.settings.agent_version,
             downsample=self.settings.downsample,
             normalize_pixels=self.settings.normalize_pixels,
+            keep_inputs=self.settings.keep_inputs,
         )
 
     def new_trunk(self, hidden_sizes: tuple[int, ...] | None = None) -> keras.Model:

@@ -137,6 +137,16 @@ class AgentSettings(Settings):
         fixed=True,
         needs=equals("observation_scaling", "running"),
     )
+    keep_inputs: int = setting(
+        0,
+        "Learn from only the first so many numbers of a vector observation; 0 for all. The export "
+        "still takes the whole observation.",
+        low=0,
+        fixed=True,
+        needs=Need(
+            "a vector in the observation", lambda run: "vector" in (run.encoders or ["vector"])
+        ),
+    )
     downsample: int = setting(
         1,
         "Shrink images by this factor along each side, by averaging.",
@@ -208,6 +218,11 @@ class AgentSettings(Settings):
     def update_steps(self) -> int:
         """Steps that one update learns from."""
         return self.unroll_steps
+
+    @property
+    def overlapped_updates(self) -> float:
+        """The updates from replay that run during each environment step."""
+        return 0
 
     @property
     def uses_of_a_step(self) -> int:
@@ -468,6 +483,10 @@ class ReplaySettings(AgentSettings):
     @property
     def update_steps(self) -> int:
         return self.batch_size
+
+    @property
+    def overlapped_updates(self) -> float:
+        return 1 / self.update_interval if self.overlap else 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

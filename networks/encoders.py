@@ -61,6 +61,7 @@ class ObservationEncoder:
         version: 1 scales every bounded image by its bounds, and pads all one-hot codes.
         downsample: Images are averaged over squares of this many pixels a side.
         normalize_pixels: Whether each pixel is scaled by running statistics of its own.
+        keep_inputs: Vectors are cut to this length along their last axis. 0 keeps them whole.
 
     Attributes:
         space: The encoded space: the same dicts and tuples, with a float32 Box at each leaf.
@@ -82,9 +83,10 @@ class ObservationEncoder:
         version: int = 2,
         downsample: int = 1,
         normalize_pixels: bool = False,
+        keep_inputs: int = 0,
     ) -> None:
         wanted = kinds or {}
-        how = Options(scaling, clip, all_mean, version, downsample, normalize_pixels)
+        how = Options(scaling, clip, all_mean, version, downsample, normalize_pixels, keep_inputs)
         self.kinds: dict[str, str] = {}
         self._leaves: dict[str, LeafEncoder] = {}
 

@@ -38,6 +38,7 @@ class Options(NamedTuple):
     version: int
     downsample: int
     normalize_pixels: bool
+    keep_inputs: int
 
 
 class VectorEncoder:
@@ -45,27 +46,29 @@ class VectorEncoder:
 
     def __init__(self, leaf: Leaf, how: Options) -> None:
         is_box = isinstance(leaf, spaces.Box)
-        self._shape = leaf.shape or (1,)
+        self._shape, self._kept = leaf.shape or (1,), slice(how.keep_inputs or None)
+        shape = (*self._shape[:-1], min(self._shape[-1], how.keep_inputs or self._shape[-1]))
         self._bounds = Bounds(leaf) if is_box and how.scaling == "bounds" else None
         self._clip, self.normalizer = how.clip, None
         if how.scaling == "running" and not isinstance(leaf, spaces.MultiBinary):
-            self.normalizer = Normalizer(self._shape, how.all_mean, version=how.version)
-        self.space = spaces.Box(-np.inf, np.inf, self._shape)
+            self.normalizer = Normalizer(shape, how.all_mean, version=how.version)
+        self.space = spaces.Box(-np.inf, np.inf, shape)
 
     def floats(self, value: tf.Tensor) -> tf.Tensor:
         return tf.reshape(tf.cast(value, tf.float32), [-1, *self._shape])
 
     def update(self, value: tf.Tensor) -> None:
         if self.normalizer:
-            self.normalizer.update(self.floats(value))
+            self.normalizer.update(self.floats(value)[..., self._kept])
 
     def __call__(self, value: tf.Tensor) -> tf.Tensor:
         value = self.floats(value)
         if self.normalizer:
-            return tf.clip_by_value(self.normalizer.standardize(value), -self._clip, self._clip)
+            value = self.normalizer.standardize(value[..., self._kept])
+            return tf.clip_by_value(value, -self._clip, self._clip)
         if self._bounds:
             value = (value - self._bounds.centre) / self._bounds.scale
-        return tf.clip_by_value(value, -LARGEST, LARGEST)
+        return tf.clip_by_value(value[..., self._kept], -LARGEST, LARGEST)
 
 
 class ImageEncoder:

@@ -71,7 +71,9 @@ def reference():
         )
         unless = "".join(f", unless `--{flag}` is given" for flag in table.get("unless", ()))
         agents = f" with {code(table['agents'])}" if "agents" in table else ""
-        lines.append(f"| `{name}` | {code(table.get('envs'))}{agents}{unless} | `{settings}` |")
+        seen = f", if it observes `{table['observations']}`" if "observations" in table else ""
+        envs = code(table.get("envs"))
+        lines.append(f"| `{name}` | {envs}{agents}{seen}{unless} | `{settings}` |")
     return "\n".join(lines) + "\n"
 
 

@@ -69,3 +69,16 @@ def test_images_shrink_by_averaging_and_each_pixel_has_its_own_statistics(shape)
         encoder.update(tf.constant(batch))
     expected = np.clip((small - small.mean(0)) / small.std(0), -5, 5)
     np.testing.assert_allclose(encoder(tf.constant(pixels)), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("scaling", ["running", "bounds", "none"])
+@pytest.mark.parametrize("shape", [(5,), (3, 5), (2,)])
+def test_kept_inputs_are_encoded_as_if_there_were_no_others(shape, scaling):
+    high = np.broadcast_to(np.arange(1, shape[-1] + 1, dtype=np.float32), shape)
+    rows = np.random.default_rng(0).random((32, *shape), np.float32)
+    cut = ObservationEncoder(spaces.Box(0, high), scaling=scaling, keep_inputs=3)
+    short = ObservationEncoder(spaces.Box(0, high[..., :3]), scaling=scaling)
+    cut.update(tf.constant(rows))
+    short.update(tf.constant(rows[..., :3]))
+    assert cut.space == short.space
+    np.testing.assert_allclose(cut(tf.constant(rows)), short(tf.constant(rows[..., :3])))

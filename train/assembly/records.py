@@ -86,7 +86,7 @@ class Records:
 
     def config_for(self, task: Task) -> Config:
         """The config, with the presets that only the task's observations call for."""
-        kind = kind_of(self.config, task.observation_space)
+        kind = "" if self.resumed else kind_of(self.config, task.observation_space)
         return self._resolve(kind=kind) if kind else self.config
 
     def check_task(self, task: Task, spaces: Spaces) -> None:

@@ -116,7 +116,9 @@ def size_of(config: Config, observation_space: spaces.Space | None) -> Size:
 
 
 def kind_of(config: Config, observation_space: spaces.Space | None) -> str:
-    """What presets call an environment with images, by their size. Empty for any other."""
+    """What presets call one vector or an observation with images, by size. Empty for any other."""
+    if isinstance(observation_space, spaces.Box) and len(observation_space.shape) == 1:
+        return f"vector/{observation_space.shape[0]}"
     if observation_space is None or size_of(config, observation_space) is not Size.IMAGES:
         return ""
     images = [leaf for _, leaf in leaves(observation_space) if choose_kind(leaf) == "image"]

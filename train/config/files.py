@@ -20,7 +20,7 @@ MAX_DEPTH = 100
 MAX_FLAG_FILES = 100
 # tomllib's time and memory grow with the square of a dotted key's length.
 _DEEP_KEY = re.compile(rf"(?:^|[{{,])[ \t[]*+(?:[\w \t\"'-]++\.){{{MAX_DEPTH}}}", re.MULTILINE)
-_CONDITIONS = ("envs", "agents", "unless")
+_CONDITIONS = ("envs", "agents", "unless", "observations")
 _FLAG_LINE = re.compile(r"(--?[\w-]+)(?:\s*=|\s)\s*(.*)")
 
 
@@ -29,7 +29,8 @@ def presets() -> dict[str, dict[str, Any]]:
     """Every preset by name.
 
     One that lists `envs` applies to those unasked: for its `agent` or `agents`, or else for all,
-    and `unless` one of those settings is chosen. Later presets override earlier ones.
+    `unless` one of those settings is chosen, and only for the kind of `observations` that it may
+    name. Later presets override earlier ones.
     """
     files = sorted((Path(__file__).parents[1] / "presets").glob("*.toml"))
     return {
@@ -46,14 +47,23 @@ def preset_settings(name: str) -> dict[str, Any]:
     return {key: value for key, value in presets()[name].items() if key not in _CONDITIONS}
 
 
-def automatic_presets(agent: str, env: str, chosen: Collection[str] = ()) -> list[str]:
+def preset_agents(name: str) -> list[str]:
+    """The agents that a preset is for. Empty if it is for any."""
+    table = presets()[name]
+    return [table["agent"]] if "agent" in table else table.get("agents", [])
+
+
+def automatic_presets(
+    agent: str, env: str, chosen: Collection[str] = (), kind: str = ""
+) -> list[str]:
     """The presets that apply unasked to this agent and environment, beside `chosen` settings."""
     return [
         name
         for name, table in presets().items()
-        if agent in table.get("agents", [table.get("agent", agent)])
+        if agent in (preset_agents(name) or [agent])
         and any(fnmatch.fnmatchcase(env, pattern) for pattern in table.get("envs", ()))
         and not any(name in chosen for name in table.get("unless", ()))
+        and table.get("observations", kind) == kind
     ]
 
 

@@ -12,7 +12,7 @@ from ...environments.registry import TASKS
 from . import env_kwargs, user_code
 from .config import Config
 from .declarations import all_declarations, settings_classes, unknown_setting
-from .files import automatic_presets, preset_settings, presets, read_config
+from .files import automatic_presets, preset_agents, preset_settings, presets, read_config
 from .settings import LaunchSettings, RunSettings
 from .stages import plan_stages
 
@@ -36,7 +36,7 @@ def _automatic(run: RunSettings, chosen: Collection[str], kind: str) -> list[tup
     """The presets that apply unasked, with their settings."""
     module, _, env = run.env.rpartition(":")
     known_as = family_name(env) if module in _KNOWN_MODULES else run.env
-    names = automatic_presets(run.agent, known_as, chosen)
+    names = automatic_presets(run.agent, known_as, chosen, kind)
     if kind and not names:
         names = automatic_presets(run.agent, kind, chosen)
     # An object is used as it was made.
@@ -62,8 +62,8 @@ def _check_names(names: Collection[str], config: Config) -> None:
 
 def _check_agent(run: RunSettings, named: Sequence[str], saved: Mapping[str, Any] | None) -> None:
     for name in named:
-        if (owner := preset_settings(name).get("agent", run.agent)) != run.agent:
-            raise UsageError(f"The preset {name} is for {owner}, not {run.agent}.")
+        if (owners := preset_agents(name)) and run.agent not in owners:
+            raise UsageError(f"The preset {name} is for {', '.join(owners)}, not {run.agent}.")
     if saved and (owner := saved["settings"].get("agent")) != run.agent:
         raise UsageError(f"This folder holds a {owner} run, not {run.agent}. Use another --logdir.")
 

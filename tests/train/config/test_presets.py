@@ -27,7 +27,18 @@ def test_each_agent_has_a_preset_for_every_body(agent):
 def test_a_bodys_own_values_come_last(env):
     config = resolve({"agent": "sac", "env": env})
     assert config.presets == ("mujoco", "sac-mujoco", "sac-ant")
-    assert (config.agent.observation_scaling, config.agent.update_interval) == ("none", 4)
+    assert (config.agent.discount, config.agent.update_interval) == (0.98, 4)
+
+
+@pytest.mark.parametrize("is_object", [False, True])
+@pytest.mark.parametrize(("hidden", "inputs"), [(True, 27), (False, 107)])
+def test_ant_learns_from_its_joints_only_where_they_are_known(tmp_path, is_object, hidden, inputs):
+    options = {"exclude_current_positions_from_observation": hidden}
+    given = {"env": "Ant-v5", "env_kwargs": options}
+    if is_object:
+        given = {"env": gymnasium.make("Ant-v5", **options)}
+    with Trainer(agent="sac", logdir=tmp_path, quiet=True, num_envs=1, **given) as trainer:
+        assert trainer.agent.encoder.space.shape == (inputs,)
 
 
 @pytest.mark.parametrize("agent", ["ppo", "a2c", "a3c", "reinforce", "dqn"])
