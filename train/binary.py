@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import textwrap
+import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -118,8 +119,10 @@ class Command:
             if given.get("debug"):
                 raise
             sys.exit(f"Error: {error}")
-        except KeyboardInterrupt:
-            sys.exit(130)
+        except (KeyboardInterrupt, SystemExit) as stop:
+            # Emulators that its frames held until the exit would report themselves as leaked.
+            traceback.clear_frames(stop.__traceback__)
+            sys.exit(stop.code if isinstance(stop, SystemExit) else 130)
 
     def run(self, arguments: Sequence[str] | None = None) -> None:
         """Runs the binary, by default with the process's arguments."""

@@ -2,8 +2,10 @@ import json
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
+import weakref
 
 import imageio.v3 as iio
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 
 from lockstep.data import UsageError
 from lockstep.train import evaluate_runs, fit, plot_curves, sweep_runs
-from lockstep.train.binary import ReadOptions
+from lockstep.train.binary import Command, ReadOptions
 from lockstep.train.cli import COMMANDS
 from lockstep.train.outputs.charts import mean_and_range
 
@@ -139,3 +141,17 @@ def test_a_real_tensorboard_server_shows_scalars_histograms_and_hparams(runs):
             ]
         finally:
             server.kill()
+
+
+@pytest.mark.parametrize(("stop", "status"), [(KeyboardInterrupt(), 130), (SystemExit(143), 143)])
+def test_a_stopped_command_lets_go_of_what_it_held(stop, status):
+    held = weakref.WeakSet()
+
+    def main(_):
+        emulator = threading.Event()
+        held.add(emulator)
+        raise stop
+
+    with pytest.raises(SystemExit) as caught:
+        Command("train", {}, main)._run([])
+    assert (caught.value.code, len(held)) == (status, 0)
