@@ -20,6 +20,8 @@ import speed
 from matplotlib.figure import Figure
 from seeded_rows import make_parser, play
 
+from lockstep.train.logs.reader import read_rows
+
 ZOO_PPO = speed.PONG_PPO | {"name": "sb3", "zoo": True}
 ZOO_SAC = speed.SAC | {"name": "sbx", "zoo": True, "env": "HalfCheetah-v5", "stretch": 4}
 # The agent, the environment, the score to reach, and the peer whose steps set the time for it.
@@ -56,7 +58,7 @@ def train(logdir, *flags):
     if run.returncode:
         sys.exit(run.returncode)
     seconds = time.perf_counter() - start
-    rows = list(map(json.loads, (logdir / "metrics.jsonl").read_text().splitlines()))
+    rows = read_rows(logdir / "metrics.jsonl")
     uncounted = seconds - rows[-1]["seconds"]  # The log's clock starts after the imports.
     curve = [
         [row["seconds"] + uncounted, row["train/return_mean"]]

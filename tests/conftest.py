@@ -15,6 +15,7 @@ TESTS = Path(__file__).parent
 os.environ.update(TF_NUM_INTRAOP_THREADS="1", OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
 # Most runs here are so short that compiling takes longer than they do.
 os.environ["XLA_FLAGS"] = "--xla_cpu_opt_preset=FAST_COMPILE"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each command would compile Lockstep anew.
 os.environ["PYTHONPATH"] = str(TESTS)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
