@@ -108,6 +108,9 @@ class ObservationEncoder:
             return self._leaves[name].space
 
         self.space = replace_leaves(add_leaf, space)
+        lengths = [leaf.length for leaf in self._leaves.values() if isinstance(leaf, VectorEncoder)]
+        if lengths and keep_inputs > max(lengths):
+            raise UsageError(f"keep_inputs={keep_inputs}, but the observation has {max(lengths)}.")
         if strays := set(wanted) - set(self.kinds) - {""}:
             raise UsageError(
                 f"encoder names {', '.join(sorted(strays))}, but the observation has "

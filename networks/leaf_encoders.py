@@ -47,7 +47,8 @@ class VectorEncoder:
     def __init__(self, leaf: Leaf, how: Options) -> None:
         is_box = isinstance(leaf, spaces.Box)
         self._shape, self._kept = leaf.shape or (1,), slice(how.keep_inputs or None)
-        shape = (*self._shape[:-1], min(self._shape[-1], how.keep_inputs or self._shape[-1]))
+        self.length = self._shape[-1]
+        shape = (*self._shape[:-1], min(self.length, how.keep_inputs or self.length))
         self._bounds = Bounds(leaf) if is_box and how.scaling == "bounds" else None
         self._clip, self.normalizer = how.clip, None
         if how.scaling == "running" and not isinstance(leaf, spaces.MultiBinary):

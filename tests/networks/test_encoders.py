@@ -72,7 +72,7 @@ def test_images_shrink_by_averaging_and_each_pixel_has_its_own_statistics(shape)
 
 
 @pytest.mark.parametrize("scaling", ["running", "bounds", "none"])
-@pytest.mark.parametrize("shape", [(5,), (3, 5), (2,)])
+@pytest.mark.parametrize("shape", [(5,), (3, 5), (3,)])
 def test_kept_inputs_are_encoded_as_if_there_were_no_others(shape, scaling):
     high = np.broadcast_to(np.arange(1, shape[-1] + 1, dtype=np.float32), shape)
     rows = np.random.default_rng(0).random((32, *shape), np.float32)
@@ -82,3 +82,5 @@ def test_kept_inputs_are_encoded_as_if_there_were_no_others(shape, scaling):
     short.update(tf.constant(rows[..., :3]))
     assert cut.space == short.space
     np.testing.assert_allclose(cut(tf.constant(rows)), short(tf.constant(rows[..., :3])))
+    with pytest.raises(UsageError, match="keep_inputs=6"):
+        ObservationEncoder(spaces.Box(0, high), keep_inputs=6)
