@@ -6,6 +6,7 @@ from gymnasium import Env, wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from ..wrappers import StepLimit, layers
+from .vectors.envpool import Pool
 
 # They exist to help learning. Any other wrapper of rewards may be what defines the task.
 _REWARD_SCALERS = (
@@ -32,6 +33,8 @@ def set_step_limit(env: Env | VectorEnv, limit: int | None) -> None:
 def show_own_rewards(env: Env | VectorEnv, shown: bool) -> None:
     """While `shown`, steps pass by the wrappers that normalise or clip rewards."""
     for layer in _every_layer(env):
+        if isinstance(layer, Pool):
+            layer.shows_own_scores = shown
         if isinstance(layer, _REWARD_SCALERS):
             vars(layer).pop("step", None)
             if shown:

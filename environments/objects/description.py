@@ -18,6 +18,7 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from ...data.files.fingerprints import digest, fingerprint
 from ..host.masks import ActionMask
 from ..host.tf_agents_env import TfAgentsEnv
+from ..host.vectors.envpool import Pool
 from ..wrappers import Borrowed, Latency, StepLimit, layers
 
 CODE = f" code (Python {sys.version_info.major}.{sys.version_info.minor})"
@@ -76,6 +77,9 @@ def _instructions(code: types.CodeType) -> bytes:
 
 
 def _attributes(layer: object, only_arguments: bool) -> Iterator[tuple[str, str | None]]:
+    if isinstance(layer, Pool):
+        yield from ((f".{name}", fingerprint(value)) for name, value in layer.arguments.items())
+        return
     classes = [kind for kind in type(layer).__mro__[::-1] if not is_library(kind.__module__)]
     values = {name: value for kind in classes for name, value in vars(kind).items()}
     methods = [value for value in values.values() if isinstance(value, types.FunctionType)]

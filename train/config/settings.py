@@ -164,7 +164,7 @@ class RunSettings(Settings):
     @property
     def env_name(self) -> str:
         """The environment, for messages."""
-        return self.env.removeprefix("instance:")
+        return self.env.removeprefix("instance:").removeprefix("abc:")
 
     @property
     def timing(self) -> dict | None:

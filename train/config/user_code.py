@@ -62,9 +62,9 @@ def load(setting: str, value: Any) -> Any:
 
 def refuse(named: Sequence[tuple[str, str]], arguments: Sequence[str]) -> UsageError:
     """The error for code that only a file names, and for `env_kwargs` that none could hold."""
-    # What was a Python object has no name that a flag could give.
+    # What was a Python object has no name that a flag could give. EnvPool's classes claim `abc`.
     flags = " ".join(
-        f"--{setting}={'MODULE:NAME' if re.search('^(instance|__main__):|<', value) else value}"
+        f"--{setting}={'MODULE:NAME' if re.search('^(instance|__main__|abc):|<', value) else value}"
         for setting, value in named
     )
     settings = dict.fromkeys(

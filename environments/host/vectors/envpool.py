@@ -11,6 +11,7 @@ from ....data.transition import Nest
 _OF_THE_MACHINE = ("num_threads", "thread_affinity_offset", "base_path")
 _OF_THE_BATCH = ("num_envs", "batch_size", "seed", "env_seed")
 _BOOKKEEPING = ("env_id", "players", "elapsed_step")
+_AIDS_TO_LEARNING = ("reward_clip", "episodic_life")
 _NO_LIMIT = 2**31 - 1
 
 
@@ -22,7 +23,7 @@ def is_envpool(env: object) -> bool:
 def _task_arguments(pool: Any, limit: int | None) -> dict[str, Any]:
     config = pool.spec.config._asdict()
     kept = {key: config[key] for key in config.keys() - {*_OF_THE_MACHINE, *_OF_THE_BATCH}}
-    return {"task": type(pool).__name__, **kept} | ({"max_episode_steps": limit} if limit else {})
+    return {"kind": type(pool).__name__, **kept} | ({"max_episode_steps": limit} if limit else {})
 
 
 class Pool(VectorEnv):
@@ -32,6 +33,10 @@ class Pool(VectorEnv):
         model: The user's pool.
         limit: A step limit in place of its own.
         render_mode: If given, the pool has one member, which is drawn.
+
+    Attributes:
+        arguments: Those that say what the task is.
+        shows_own_scores: From the next seeded reset, Atari games are whole and not clipped.
     """
 
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": ["rgb_array"]}  # noqa: RUF012
@@ -45,7 +50,10 @@ class Pool(VectorEnv):
         if config["max_num_players"] > 1:
             raise UsageError("it has several players, and Lockstep needs an environment with one.")
         self.arguments = _task_arguments(model, limit)
-        self.render_mode = render_mode
+        self.shows_own_scores = False
+        # Where it finds no OpenGL library, EnvPool's MuJoCo ends the process.
+        is_mujoco = any("mujoco" in kind.__module__ for kind in type(model).__mro__)
+        self.render_mode = None if is_mujoco else render_mode
         self.num_envs = num_envs = 1 if render_mode else config["num_envs"]
         self._kind, self._spec, self._pool = type(model), model.spec, None
         self.single_observation_space = model.observation_space
@@ -62,6 +70,10 @@ class Pool(VectorEnv):
         limit = self.arguments["max_episode_steps"]
         # Members count up from the seed, which must stay an int32.
         config = self._spec.config._replace(seed=seed % 2**30, max_episode_steps=limit, **batch)
+        if self.shows_own_scores:
+            config = config._replace(
+                **dict.fromkeys(self.arguments.keys() & _AIDS_TO_LEARNING, False)
+            )
         pool = self._kind(type(self._spec)(config))
         pool._render_mode = self.render_mode
         return pool

@@ -5,6 +5,7 @@ import pytest
 
 from lockstep.data import UsageError
 from lockstep.environments.host.source import EnvironmentSource
+from lockstep.train import Run
 
 envpool = pytest.importorskip("envpool")
 
@@ -34,6 +35,26 @@ def test_a_run_does_not_resume_on_a_pool_with_other_arguments(trainer, fit, tmp_
     fit(env=pool(max_episode_steps=9), logdir=tmp_path / "run")
     with pytest.raises(UsageError, match="allow_changed_env"):
         trainer(env=pool(max_episode_steps=8), logdir=tmp_path / "run")
+
+
+@pytest.mark.parametrize("other", [{"name": "Pong-v5"}, {"name": "Qbert-v5", "frame_skip": 2}])
+def test_games_and_their_arguments_are_told_apart(other):
+    described = EnvironmentSource(pool("Qbert-v5")).identity.lasting()
+    assert not EnvironmentSource(pool("Qbert-v5", seed=7)).differs_from(described)
+    assert EnvironmentSource(pool(**other)).differs_from(described)
+
+
+def test_scores_are_of_whole_games_and_not_clipped(fit, tmp_path):
+    run = fit(env=pool("Qbert-v5", reward_clip=True, episodic_life=True), steps=64, logdir=tmp_path)
+    plain = Run(tmp_path, env=pool("Qbert-v5"))
+    assert run.evaluate(4, stochastic=True) == plain.evaluate(4, stochastic=True)
+    with pytest.raises(UsageError, match="--env=MODULE:NAME"):
+        Run(tmp_path).evaluate()
+
+
+def test_a_mujoco_pool_is_filmed_without_its_picture(fit, tmp_path, capsys):
+    fit(env=pool("Hopper-v4"), max_episode_steps=5).visualize(tmp_path / "pool.gif", episodes=1)
+    assert "only the panel" in capsys.readouterr().err
 
 
 def test_an_asynchronous_pool_is_refused():
