@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 
@@ -22,5 +22,6 @@ lint: $(VENV)/.ready docs
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --editable ".[dev,tf-agents]"
+	$(BIN)/pip install --quiet --no-deps tf-agents==0.19.0 gym==0.23.0
 	touch $@

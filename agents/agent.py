@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -24,8 +24,6 @@ from ..networks.network import Network
 from ..networks.normalizers import AllMean, alone
 from .optimizer import Optimizer
 from .settings import AgentSettings
-
-SettingsType = TypeVar("SettingsType", bound=AgentSettings)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +66,7 @@ class Fork(NamedTuple):
         return merged(wrap(branch)(batch) for branch in self.branches)
 
 
-class Agent(abc.ABC, Generic[SettingsType]):
+class Agent[SettingsType: AgentSettings](abc.ABC):
     """An algorithm. Every method that takes tensors works on batches, under XLA and eagerly.
 
     `act`, `best_action` and `describe` are pure functions of their arguments and of Keras
@@ -191,7 +189,7 @@ class Agent(abc.ABC, Generic[SettingsType]):
         """How much each step of one episode [time, ...] looks like a demonstration, if it knows."""
         return None
 
-    def restart(self, fresh: "Agent") -> None:
+    def restart(self, fresh: Agent) -> None:
         """Becomes `fresh` in place, so that what was compiled for this agent serves another run.
 
         The two may differ in their seed, their live settings and their `tunable` ones.

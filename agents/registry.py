@@ -37,7 +37,7 @@ class Entry(NamedTuple):
     settings: type[settings.AgentSettings]
     action_spaces: tuple[type, ...] = _ANY
 
-    def load(self) -> "type[Agent]":
+    def load(self) -> type[Agent]:
         """The agent's class. This imports TensorFlow."""
         is_ours = self.location.startswith(".")
         return pkgutil.resolve_name(f"{__package__}{self.location}" if is_ours else self.location)

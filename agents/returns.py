@@ -2,7 +2,6 @@
 
 import itertools
 import operator
-from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -11,7 +10,7 @@ from ..data.tensors import valid_mean
 from ..data.transition import Nest
 from ..networks.normalizers import AllMean, alone
 
-Factor: TypeAlias = float | tf.Tensor
+type Factor = float | tf.Tensor
 """A number or a scalar. Products and powers are taken in its own precision."""
 
 

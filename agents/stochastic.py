@@ -1,7 +1,7 @@
 """What agents that sample from a policy network share: acting."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import tensorflow as tf
 
@@ -14,8 +14,6 @@ from ..networks.heads import ActionHead
 from ..networks.network import Network
 from .agent import Agent, Context
 from .settings import PolicyGradientSettings
-
-SettingsType = TypeVar("SettingsType", bound=PolicyGradientSettings)
 
 
 def over_time(network: Network, inputs: Nest, done: tf.Tensor, state: Nest) -> tf.Tensor:
@@ -35,7 +33,7 @@ def over_time(network: Network, inputs: Nest, done: tf.Tensor, state: Nest) -> t
     return tensors.merge_axes(scan(step, state[0], rows, outputs=state[0])[1])
 
 
-class StochasticAgent(Agent[SettingsType]):
+class StochasticAgent[SettingsType: PolicyGradientSettings](Agent[SettingsType]):
     """A policy over any action space. The extras are the raw sample and the state before it.
 
     Attributes:

@@ -44,7 +44,7 @@ def container_room(root: Path = Path("/")) -> Iterator[int]:
                 statistics = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
                 held = int((folder / use).read_text()) - int(statistics.get(cache, 0))
                 yield int((folder / limit).read_text()) - held
-            except (OSError, ValueError):  # No such group, or its limit is "max".
+            except OSError, ValueError:  # No such group, or its limit is "max".
                 continue
 
 

@@ -42,7 +42,7 @@ class Problems:
         except UsageError as error:
             self.add(label, str(error))
 
-    def __enter__(self) -> "Problems":
+    def __enter__(self) -> Problems:
         return self
 
     def __exit__(self, kind: type | None, *_: object) -> None:

@@ -116,7 +116,7 @@ class Declaration(NamedTuple):
         rules = self.rules
         try:
             value = _convert(kind, raw)
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        except ValueError, TypeError, KeyError, OverflowError, RecursionError:
             expected = _EXPECTED.get(kind, "text")
             raise UsageError(f"{self.name}={raw!r:.80} is not {expected}.") from None
         if rules.choices:

@@ -1,8 +1,8 @@
 """What every agent learns from."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-Nest: TypeAlias = Any
+type Nest = Any
 """An array or tensor, or dicts and tuples of them."""
 
 

@@ -17,7 +17,7 @@ class Spaces(NamedTuple):
     max_episode_steps: int | None
 
     @classmethod
-    def of(cls, batch: "Environment") -> Self:
+    def of(cls, batch: Environment) -> Self:
         return cls(batch.observation_space, batch.action_space, batch.max_episode_steps)
 
 

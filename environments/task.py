@@ -155,7 +155,7 @@ class Task(abc.ABC):
         """The pictures of a video, as uint8 [height, width, 3] of one size."""
         raise UsageError("This task has no pictures to film.")
 
-    def chart(self, policy: Policy, *, split: str | None) -> "Figure":
+    def chart(self, policy: Policy, *, split: str | None) -> Figure:
         """A matplotlib figure that sums the policy up."""
         raise UsageError("This task has no chart. Name an .mp4 or .gif file.")
 

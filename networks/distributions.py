@@ -36,7 +36,7 @@ class Categorical(NamedTuple):
         log_p = self.log_probabilities()
         return -tf.reduce_sum(tf.exp(log_p) * log_p, [1, 2])
 
-    def kl(self, other: "Categorical") -> tf.Tensor:
+    def kl(self, other: Categorical) -> tf.Tensor:
         log_p = self.log_probabilities()
         return tf.reduce_sum(tf.exp(log_p) * (log_p - other.log_probabilities()), [1, 2])
 
@@ -59,7 +59,7 @@ class Categoricals(NamedTuple):
     def entropy(self) -> tf.Tensor:
         return Product(self.tables).entropy()
 
-    def kl(self, other: "Categoricals") -> tf.Tensor:
+    def kl(self, other: Categoricals) -> tf.Tensor:
         return Product(self.tables).kl(Product(other.tables))
 
 
@@ -82,7 +82,7 @@ class Gaussian(NamedTuple):
     def entropy(self) -> tf.Tensor:
         return tf.reduce_sum(self.log_std + 0.5 + _LOG_ROOT_TWO_PI, -1)
 
-    def kl(self, other: "Gaussian") -> tf.Tensor:
+    def kl(self, other: Gaussian) -> tf.Tensor:
         log_ratio = self.log_std - other.log_std
         shift = (self.mean - other.mean) * tf.exp(-other.log_std)
         return tf.reduce_sum(0.5 * (tf.exp(2 * log_ratio) + tf.square(shift) - 1) - log_ratio, -1)
@@ -108,7 +108,7 @@ class Product(NamedTuple):
         """[N]."""
         return tf.add_n([part.entropy() for part in self.parts])
 
-    def kl(self, other: "Product") -> tf.Tensor:
+    def kl(self, other: Product) -> tf.Tensor:
         """KL(self || other), [N]."""
         pairs = zip(self.parts, other.parts, strict=True)
         return tf.add_n([part.kl(other_part) for part, other_part in pairs])

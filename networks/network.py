@@ -88,7 +88,7 @@ class Network:
         """Moves the running statistics of batch normalisation, if any, towards this batch."""
         update_statistics(self.trunk, inputs, all_mean)
 
-    def follow(self, source: "Network", share: tf.Tensor | float | None = None) -> None:
+    def follow(self, source: Network, share: tf.Tensor | float | None = None) -> None:
         """Copies all of `source`'s weights, or moves that `share` of the way towards them."""
         for weight, leader in zip(self.weights, source.weights, strict=True):
             if share is None or not weight.trainable:

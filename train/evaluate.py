@@ -26,7 +26,7 @@ class Options(ReadOptions):
     seed: int = setting(0, "Seeds the episodes.", low=0, high=2**31)
 
 
-def main(options: Options, runs: list["Run"]) -> Results:
+def main(options: Options, runs: list[Run]) -> Results:
     """Gives the scores of a run, or their means over several."""
     from .several_runs import evaluate_runs
 

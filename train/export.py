@@ -26,7 +26,7 @@ class Options(ReadOptions):
     )
 
 
-def main(options: Options, run: "Run") -> Results:
+def main(options: Options, run: Run) -> Results:
     """Writes the export."""
     path = run.export(options.output or run.folder.name / "export", format=options.format)
     yield {"output": str(path)}, f"Wrote {path}."

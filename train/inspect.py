@@ -17,7 +17,7 @@ class Options(ReadOptions):
     pattern: str | None = setting(None, "Mark the variables that match this regular expression.")
 
 
-def main(options: Options, run: "Run") -> Results:
+def main(options: Options, run: Run) -> Results:
     """Gives a line for each variable."""
     rows = run.inspect(options.pattern)
     width = max(len(row["name"]) for row in rows)

@@ -22,7 +22,7 @@ class Options(ReadOptions):
     output: str | None = setting(None, "A folder for pictures of the results.")
 
 
-def main(options: Options, run: "Run") -> Results:
+def main(options: Options, run: Run) -> Results:
     """Gives a JSON line for each input."""
     if not options.input:
         raise UsageError("Name a file or folder with --input.")

@@ -20,7 +20,7 @@ class Options(ReadOptions):
     seed: int = setting(0, "Seeds the episodes.", low=0, high=2**31)
 
 
-def main(options: Options, run: "Run") -> Results:
+def main(options: Options, run: Run) -> Results:
     """Writes the dataset."""
     path = run.record(
         options.output or run.folder.name / "recording-v0",

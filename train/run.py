@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import itertools
 import numbers
 import os
@@ -18,6 +17,7 @@ from ..data.errors import UsageError
 from ..data.files import outputs
 from ..data.files.paths import user_path
 from ..data.files.pictures import save_chart
+from ..data.functions import parameters_of
 from ..data.seeds import seeded_globals
 from ..environments.task import Policy, Task
 from .assembly import agents, tasks
@@ -62,7 +62,7 @@ def _check_play(episodes: int | None, seed: int = 0) -> None:
             raise UsageError(f"{name}={value!r} must be a whole number of at least {least}.")
 
 
-def _task_settings(run: "Run") -> dict[str, Any]:
+def _task_settings(run: Run) -> dict[str, Any]:
     config = run.config
     names = [*_SCORED, *(config.task.declarations() if config.task else ())]
     values = config.values() | data_fingerprints(config, run.folder.path)
@@ -221,7 +221,7 @@ class Run:
                 player = open_player(policy, environment, self.config.run.eval_max_steps)
                 return player.evaluate(episodes or _LIVE_EPISODES, seed, note)
 
-    def has_same_task(self, other: "Run") -> bool:
+    def has_same_task(self, other: Run) -> bool:
         """Whether the two were last evaluated on the same environment and data."""
         first, second = (_task_settings(run) for run in (self, other))
         return first == second and is_same_environment(self._scored_on, other._scored_on)
@@ -239,7 +239,7 @@ class Run:
         """A task's answer for each input in a file or folder. Takes the command's options."""
         with tf.device(self._device):
             task = tasks.make_task(self.config, self.folder, note)
-        parameters = inspect.signature(task.predict).parameters
+        parameters = parameters_of(task.predict)
         takes_any = any(taken.kind is taken.VAR_KEYWORD for taken in parameters.values())
         if not takes_any and (strays := options.keys() - parameters.keys()):
             raise UsageError(f"{', '.join(strays)} does not apply to {self.config.run.env}.")

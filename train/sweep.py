@@ -26,7 +26,7 @@ class Options(ReadOptions):
     )
 
 
-def main(options: Options, runs: list["Run"]) -> Results:
+def main(options: Options, runs: list[Run]) -> Results:
     """Draws the chart, and gives its numbers."""
     from .several_runs import sweep_runs
 

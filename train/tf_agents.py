@@ -28,20 +28,19 @@ from ..networks.network import Network as OurNetwork
 from .config.trunks import make_builder
 from .process.silence import silence
 
-INSTALL = (
-    "pip install --no-deps tf-agents==0.18.0 gym==0.23.0 && "
-    'pip install tensorflow-probability==0.22.1 "tf-keras<2.23" gin-config gym-notices setuptools'
-)
+INSTALL = 'pip install ".[tf-agents]" && pip install --no-deps tf-agents==0.19.0 gym==0.23.0'
 
 
 def _import_tf_agents() -> Any:
     """Its classes derive from Keras 2, so `tf.keras` is that for the length of the import."""
     if not all(map(importlib.util.find_spec, ("tf_agents", "tf_keras", "tensorflow_probability"))):
-        raise UsageError(f"TF-Agents is not installed. Run: {INSTALL}")
+        raise UsageError(f"TF-Agents is not installed. In Lockstep's folder, run: {INSTALL}")
     keras_2 = importlib.import_module("tf_keras")
     with contextlib.ExitStack() as patches:
         # The old gym prints a notice as it loads.
         patches.enter_context(silence())
+        # It finds Keras 2 by itself, and fails if `tf.keras` is that already.
+        importlib.import_module("tensorflow_probability.python.internal.tf_keras")
         for module in (tf, tf.compat.v1, tf.compat.v2):
             patches.enter_context(mock.patch.object(module, "keras", keras_2))
         return importlib.import_module("tf_agents")

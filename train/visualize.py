@@ -24,7 +24,7 @@ class Options(ReadOptions):
     seed: int = setting(0, "Seeds the episodes.", low=0, high=2**31)
 
 
-def main(options: Options, run: "Run") -> Results:
+def main(options: Options, run: Run) -> Results:
     """Writes the video."""
     output = options.output or run.folder.name / "video.mp4"
     path = run.visualize(output, options.episodes, split=options.split, seed=options.seed)

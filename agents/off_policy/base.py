@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import tensorflow as tf
 
@@ -16,10 +16,8 @@ from ..returns import n_step_target
 from ..rewards import RewardScaler
 from ..settings import ReplaySettings
 
-SettingsType = TypeVar("SettingsType", bound=ReplaySettings)
 
-
-class OffPolicyAgent(Agent[SettingsType]):
+class OffPolicyAgent[SettingsType: ReplaySettings](Agent[SettingsType]):
     """An agent with a replay buffer. Subclasses define `update`, besides acting and `models`.
 
     While `is_warming_up(step)`, no update is made, and `draw_noise` should make `act` random.

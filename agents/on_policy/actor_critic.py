@@ -1,7 +1,7 @@
 """What PPO and A2C share: a value network, advantages, and the update around a policy loss."""
 
 import abc
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -17,8 +17,6 @@ from ..returns import generalized_advantages, standardize
 from ..rewards import RewardScaler
 from ..settings import ActorCriticSettings
 from ..stochastic import StochasticAgent, over_time
-
-SettingsType = TypeVar("SettingsType", bound=ActorCriticSettings)
 
 
 class Sequences(NamedTuple):
@@ -42,7 +40,7 @@ class Targets(NamedTuple):
     valid: Nest
 
 
-class ActorCritic(StochasticAgent[SettingsType]):
+class ActorCritic[SettingsType: ActorCriticSettings](StochasticAgent[SettingsType]):
     """An agent with a policy and a value function.
 
     Subclasses define `policy_loss`, and a `learn` that calls `prepare` and then `update`.

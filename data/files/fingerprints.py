@@ -3,7 +3,6 @@
 import dataclasses
 import enum
 import functools
-import gc
 import hashlib
 import numbers
 import os
@@ -13,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from ..functions import numbers_held
 
 _MAX_DEPTH, _MAX_ITEMS, _MAX_SHOWN = 4, 1000, 4
 _MAX_NUMBERS, _SAMPLE_BYTES, _SAMPLES = 2**20, 2**16, 16
@@ -53,9 +54,7 @@ def _pieces(value: object) -> list | None:
     if isinstance(value, functools.partial):
         return [value.func, value.args, value.keywords]
     if isinstance(value, types.FunctionType):
-        held = [*value.__code__.co_consts, *gc.get_referents(*(value.__closure__ or ()))]
-        held += value.__defaults__ or ()
-        return [value.__name__, *(item for item in held if isinstance(item, numbers.Real))]
+        return [value.__name__, *numbers_held(value)]
     is_record = dataclasses.is_dataclass(value) or type(value).__name__.endswith("Namespace")
     return [getattr(value, "__dict__", {})] if is_record and not isinstance(value, type) else None
 

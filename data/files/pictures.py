@@ -30,7 +30,7 @@ def _in_memory(path: Path, reserved: bool = False) -> Iterator[io.BytesIO]:
         partial.write_bytes(content.getvalue())
 
 
-def save_chart(figure: "Figure", path: Path, *, reserved: bool = False) -> None:
+def save_chart(figure: Figure, path: Path, *, reserved: bool = False) -> None:
     """Writes a matplotlib figure. `path` ends in one of `CHART_SUFFIXES`."""
     suffix = path.suffix.lower()
     with _in_memory(path, reserved) as content:

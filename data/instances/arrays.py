@@ -43,7 +43,7 @@ def check_instance(
     """`instance` as float64 [N, F] or [2, N, F], or an error that starts with `where`."""
     try:
         instance = np.asarray(instance, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(f"{where} is not an array of numbers: {instance!r:.60}.") from None
     shape = instance.shape
     if len(shape) < 2 or shape[:-2] not in ((), (2,)) or not 1 <= shape[-1] <= MAX_FEATURES:

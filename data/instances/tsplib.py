@@ -60,7 +60,7 @@ class Cities:
 
     def length(self, tour: np.ndarray) -> float:
         """The length of the closed tour."""
-        return sum(map(self.distance, tour.tolist(), np.roll(tour, 1).tolist()))
+        return sum(map(self.distance, tour.tolist(), np.roll(tour, 1).tolist(), strict=True))
 
 
 class _File:

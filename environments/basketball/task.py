@@ -4,7 +4,7 @@ import abc
 from collections.abc import Iterator
 from functools import partial
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 import tensorflow as tf
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
 _BASELINES = {"rule": rules.chase, "still": rules.stand_still, "marking": rules.mark}
 _OUTCOMES = {game.SHOT: "shot", game.STOLEN: "steal", game.OUT: "out", game.PLAYING: "time"}
 
-_Rules = TypeVar("_Rules", bound=CourtDynamics)
-
 
 @runtime_checkable
 class FrameScorer(Protocol):
@@ -42,7 +40,7 @@ class FrameScorer(Protocol):
         ...
 
 
-class _BasketballTask(Task, Generic[_Rules]):
+class _BasketballTask[Rules: CourtDynamics](Task):
     frames_per_second = 1 / FRAME_SECONDS
 
     def __init__(self, context: TaskContext) -> None:
@@ -53,12 +51,12 @@ class _BasketballTask(Task, Generic[_Rules]):
         self._splits = PlaySplits(context.settings, context.say)
 
     @abc.abstractmethod
-    def _dynamics(self, reel: Reel, max_episode_steps: int | None = None) -> _Rules: ...
+    def _dynamics(self, reel: Reel, max_episode_steps: int | None = None) -> Rules: ...
 
     @abc.abstractmethod
-    def _demonstration(self, dynamics: _Rules, index: int) -> Transition: ...
+    def _demonstration(self, dynamics: Rules, index: int) -> Transition: ...
 
-    def _split(self, split: str | None, episodes: int | None = None) -> _Rules:
+    def _split(self, split: str | None, episodes: int | None = None) -> Rules:
         return self._dynamics(self._splits.reel(split or "test", episodes))
 
     def make_environment(self, num_envs: int, max_episode_steps: int | None) -> GraphEnvironment:
@@ -146,7 +144,7 @@ class DefenseTask(_BasketballTask[Defense]):
         for index in range(len(defense.reel.plays)):
             yield from film_pair(*self._compare(policy, defense.reel, positions, index))
 
-    def chart(self, policy: Policy, *, split: str | None) -> "Figure":
+    def chart(self, policy: Policy, *, split: str | None) -> Figure:
         from .pictures import chart
 
         defense = self._split(split)

@@ -74,7 +74,7 @@ def writer(
             for key, write_part in writers:
                 try:
                     part = value[key]
-                except (LookupError, TypeError):
+                except LookupError, TypeError:
                     raise UsageError(
                         f"{name} has no part {key!r}, which its space declares."
                     ) from None
@@ -122,7 +122,7 @@ def split_actions(space: spaces.Space, action: Nest) -> Sequence[Nest]:
         columns = [split_actions(space[key], action[key]) for key in space.spaces]
         return [dict(zip(space.spaces, row, strict=True)) for row in zip(*columns, strict=True)]
     if isinstance(space, spaces.Tuple):
-        return list(zip(*map(split_actions, space.spaces, action), strict=True))
+        return list(zip(*map(split_actions, space.spaces, action, strict=True), strict=True))
     batch = in_own_type(space, action)
     return [batch[row, ...] for row in range(len(batch))]
 

@@ -102,7 +102,7 @@ class ProcessBatch(Environment):
             file.truncate(layout.arrays(None)[2])
             self._arrays, self._action, _ = layout.arrays(mmap.mmap(file.fileno(), 0))
             try:
-                for indices in map(range, bounds[:-1], bounds[1:]):
+                for indices in map(range, bounds[:-1], bounds[1:], strict=True):
                     self._start(file.fileno(), indices)
                 for worker in self._workers:
                     worker.connection.send(sys.path)

@@ -11,6 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from ...data.errors import UsageError
+from ...data.functions import parameters_of
 from ...data.spaces import field_name, leaves
 from ..failures import failure
 from ..wrappers import Borrowed, Latency, StepLimit
@@ -71,7 +72,7 @@ class Recipe:
     def _index_parameter(self) -> inspect.Parameter | None:
         if not callable(self.source):
             return None
-        parameters = inspect.signature(self.source).parameters
+        parameters = parameters_of(self.source)
         first = next(iter(parameters.values()), None)
         required = (
             first and first.kind <= first.POSITIONAL_OR_KEYWORD and first.default is first.empty
@@ -90,7 +91,7 @@ class Recipe:
 
     def _call(self, index: int) -> object:
         kwargs = dict(self.kwargs)
-        if self.render_mode and "render_mode" in inspect.signature(self.source).parameters:
+        if self.render_mode and "render_mode" in parameters_of(self.source):
             kwargs["render_mode"] = self.render_mode
         if (parameter := self._index_parameter()) is None:
             return self.source(**kwargs)

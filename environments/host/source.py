@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
@@ -33,7 +33,6 @@ _TRIES_FOR_CHANCE = 8
 _MAX_FRAME_RATE = 50
 
 AnyEnv = gymnasium.Env | VectorEnv
-Batch = TypeVar("Batch", bound=Environment)
 
 
 def _step_limit(env: gymnasium.Env) -> int | None:
@@ -330,7 +329,7 @@ class EnvironmentSource:
             environment = self._host(num_envs, simulator, workers, steps, hidden_seconds)
         return self._noted(environment)
 
-    def _noted(self, batch: Batch) -> Batch:
+    def _noted[Batch: Environment](self, batch: Batch) -> Batch:
         """The batch, told what only its source knows."""
         batch.max_episode_steps, batch.ends_by_itself = self.max_episode_steps, self.ends_by_itself
         batch.members_differ = self.members_differ

@@ -61,7 +61,7 @@ def _like(spec: Nest, value: Nest) -> Nest:
         return {key: _like(part, value[key]) for key, part in spec.items()}
     if not isinstance(spec, tuple | list):
         return value
-    return getattr(spec, "_make", type(spec))(map(_like, spec, value))
+    return getattr(spec, "_make", type(spec))(map(_like, spec, value, strict=True))
 
 
 class TfAgentsEnv(gymnasium.Env):

@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -18,7 +18,6 @@ from ..task import TaskContext
 from .settings import IMAGE_ENCODER, SENTENCE_ENCODER, SearchSettings
 
 SentenceEncoder = Callable[[Sequence[str]], np.ndarray]
-_Encoder = TypeVar("_Encoder")
 _WORD_WIDTH = 128
 
 
@@ -119,7 +118,7 @@ class Encoders:
         return _load(self._networks.sentence_encoder, source)
 
 
-def _load(load: Callable[..., _Encoder], *arguments: object) -> _Encoder:
+def _load[Loaded](load: Callable[..., Loaded], *arguments: object) -> Loaded:
     try:
         return load(*arguments)
     except ValueError as error:

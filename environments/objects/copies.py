@@ -252,7 +252,7 @@ def _check_behaviour(original: gymnasium.Env, is_whole: bool, copies: list[gymna
     for seed, env in enumerate(copies[4:]):
         show_own_rewards(env, True)
         rows = _Trial(env, seed).play(one_step_each=True)
-        episodes.append(_take(map(np.concatenate, zip(rows, rows, strict=False)), _EPISODES, seed))
+        episodes.append(_take(map(np.concatenate, zip(rows, rows, strict=True)), _EPISODES, seed))
     if _share_luck(*episodes):
         raise NotCopyable("keeps its luck where no seed reaches, so all copies would play alike")
 
@@ -277,9 +277,9 @@ def faithful_template(env: Any) -> tuple[Template, dict[str, str]]:
     # An environment that fails here will fail in training too, which can say where and why.
     try:
         _check_behaviour(env, first.is_whole, copies)
-    except (NotCopyable, TimeoutError):
+    except NotCopyable, TimeoutError:
         raise
-    except (Exception, SystemExit):
+    except Exception, SystemExit:
         pass
     played = {key for duplicate in copies for key in differences(described, describe(duplicate))}
     # Not sooner: closing a copy that shares a simulator with `env` would close that.

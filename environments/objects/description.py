@@ -3,7 +3,6 @@
 Nothing is stepped for this, since an environment may be a machine.
 """
 
-import inspect
 import operator
 import os
 import re
@@ -16,6 +15,7 @@ from gymnasium import wrappers
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from ...data.files.fingerprints import digest, fingerprint
+from ...data.functions import parameters_of
 from ..host.masks import ActionMask
 from ..host.tf_agents_env import TfAgentsEnv
 from ..host.vectors.envpool import Pool
@@ -86,7 +86,7 @@ def _attributes(layer: object, only_arguments: bool) -> Iterator[tuple[str, str 
     if methods:
         yield CODE, digest(*(_instructions(method.__code__) for method in methods))
     values = {name: value for name, value in values.items() if not callable(value)}
-    arguments = inspect.signature(type(layer).__init__).parameters
+    arguments = parameters_of(type(layer).__init__)
     for name, value in (values | getattr(layer, "__dict__", {})).items():
         if name.startswith("__") or name == "env" or _CIRCUMSTANCE.search(name.lower()):
             continue

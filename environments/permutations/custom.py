@@ -80,9 +80,9 @@ class CustomProblem(Problem):
 
     def reward(self, instances: np.ndarray, permutations: np.ndarray) -> np.ndarray:
         instances = np.broadcast_to(instances, (len(permutations), *instances.shape[1:]))
-        return np.array(list(map(self._score, instances, permutations)))
+        return np.array(list(map(self._score, instances, permutations, strict=True)))
 
-    def plot(self, axes: "Axes", instance: np.ndarray, permutation: np.ndarray) -> None:
+    def plot(self, axes: Axes, instance: np.ndarray, permutation: np.ndarray) -> None:
         pairing = instance.ndim == 3
         rows = (
             np.hstack([instance[0], instance[1, permutation]]) if pairing else instance[permutation]

@@ -50,5 +50,5 @@ class Problem(abc.ABC):
         return self.sign * float(self.reward(instance[None], permutation[None])[0])
 
     @abc.abstractmethod
-    def plot(self, axes: "Axes", instance: np.ndarray, permutation: np.ndarray) -> None:
+    def plot(self, axes: Axes, instance: np.ndarray, permutation: np.ndarray) -> None:
         """Draws one solution on matplotlib axes."""

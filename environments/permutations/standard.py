@@ -49,7 +49,7 @@ class Sort(_Sized):
         # Exchanging neighbours while that helps is a stable sort.
         return start[self.solve(instance[None, start])[0]]
 
-    def plot(self, axes: "Axes", instance: np.ndarray, permutation: np.ndarray) -> None:
+    def plot(self, axes: Axes, instance: np.ndarray, permutation: np.ndarray) -> None:
         axes.bar(np.arange(len(permutation)), instance[permutation, 0])
         axes.set(xlabel="slot", ylabel="value")
         axes.locator_params(axis="x", integer=True)
@@ -71,7 +71,7 @@ class Matching(_Sized):
     def solve(self, instances: np.ndarray) -> np.ndarray:
         return hungarian(np.array([cdist(*instance) for instance in instances]))
 
-    def plot(self, axes: "Axes", instance: np.ndarray, permutation: np.ndarray) -> None:
+    def plot(self, axes: Axes, instance: np.ndarray, permutation: np.ndarray) -> None:
         axes.plot(*np.stack([instance[0], instance[1, permutation]]).transpose(2, 0, 1), c="0.7")
         for points, marker in zip(instance, "os", strict=True):
             axes.plot(*points.T, marker)
@@ -100,7 +100,7 @@ class Tsp(_Sized):
     def refine(self, instance: np.ndarray, start: np.ndarray, budget: int) -> np.ndarray:
         return TourSearch(Cities(instance, plane_distance(instance, math.hypot))).improve(start)
 
-    def plot(self, axes: "Axes", instance: np.ndarray, permutation: np.ndarray) -> None:
+    def plot(self, axes: Axes, instance: np.ndarray, permutation: np.ndarray) -> None:
         axes.plot(*instance[np.append(permutation, permutation[0])].T, "o-", markersize=4)
         axes.set_aspect("equal", "datalim")
 

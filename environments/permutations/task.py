@@ -86,7 +86,7 @@ class PermutationTask(Task):
             return InstanceLayout(
                 bool(saved["pairing"]), int(saved["features"]), list(saved["columns"])
             )
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        except ValueError, KeyError, TypeError, OverflowError, RecursionError:
             raise UsageError(
                 f"{self._layout_file} is missing or damaged. Resume training to mend it."
             ) from None
@@ -136,7 +136,9 @@ class PermutationTask(Task):
             self._curves.add_validation(np.array(rewards))
             self._curves.save()
         elif count := min(self._settings.search_episodes, len(instances)):
-            searches = [found for _, found in map(self._search, instances[:count], proposals)]
+            searches = [
+                found for _, found in map(self._search, instances[:count], proposals, strict=True)
+            ]
             result["search_episodes"] = count
             for name in searches[0]:
                 result[f"search_{name}"] = float(np.mean([found[name] for found in searches]))

@@ -111,7 +111,7 @@ def test_uneven_actions_cost_their_real_size_and_keep_their_distribution():
     expected = [
         sum(np.log(odds[choice]) for odds, choice in zip(p, drawn, strict=True)),
         sum(map(stats.entropy, p)),
-        sum(map(stats.entropy, p, q)),
+        sum(map(stats.entropy, p, q, strict=True)),
     ]
     found = tf.concat([policy.log_prob(sample), policy.entropy(), policy.kl(other)], 0)
     np.testing.assert_allclose(found, expected, rtol=1e-4)

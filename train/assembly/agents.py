@@ -1,7 +1,6 @@
 """Building a run's agent from its config."""
 
 import dataclasses
-import inspect
 from typing import Any
 
 import keras
@@ -12,6 +11,7 @@ from ...agents.wrappers.frame_stack import FrameStack
 from ...agents.wrappers.two_trunk import TwoTrunk
 from ...data import seeds
 from ...data.errors import UsageError
+from ...data.functions import parameters_of
 from ...environments.environment import Spaces
 from ...environments.registry import TASKS
 from ..config.config import Config
@@ -69,7 +69,7 @@ def facts(config: Config, agent: Agent) -> dict[str, Any]:
         if isinstance(builder := config.load(name), keras.Layer):
             takes[name] = set()
         elif callable(builder):
-            takes[name] = set(inspect.signature(builder).parameters)
+            takes[name] = set(parameters_of(builder))
     if "network" in takes:
         takes["network"] |= set(config.agent.shapes_own_layers)
     encoders = set(agent.encoder.kinds.values())

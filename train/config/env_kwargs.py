@@ -71,7 +71,7 @@ def _restore(stored: Any) -> Any:
     ((tag, text),) = stored.items()
     try:
         return Missing(str(text)) if tag == _OBJECT else ast.literal_eval(text[: 2 * _MAX_LITERAL])
-    except (ValueError, SyntaxError, TypeError, LookupError, MemoryError, RecursionError):
+    except ValueError, SyntaxError, TypeError, LookupError, MemoryError, RecursionError:
         raise UsageError(f"{text!r:.80} is not a Python literal.") from None
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import json
 import pkgutil
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ import keras
 from gymnasium import spaces
 
 from ...data.errors import UsageError, unknown
+from ...data.functions import parameters_of
 from ...environments.failures import failure
 from ...networks.builders import Builder, join, keras_inputs
 from ...networks.keras_models.defaults import keras_defaults, users_layout
@@ -154,7 +154,7 @@ def make_builder(network: Any) -> Builder:
         try:
             if isinstance(network, keras.Layer):
                 return adopt(_as_trunk(_copy(network), space))  # type: ignore
-            parameters = list(inspect.signature(network).parameters.values())
+            parameters = list(parameters_of(network).values())
             first = parameters[0] if parameters else None
             takes_space = (
                 first and first.kind <= first.POSITIONAL_OR_KEYWORD and first.default is first.empty

@@ -25,7 +25,7 @@ def _plain(name: str, value: object) -> Any:
     """A row's value as JSON has it. A hook may give NumPy's numbers, or tensors."""
     try:
         return json.loads(json.dumps(value, default=lambda array: np.asarray(array).tolist()))
-    except (TypeError, ValueError, RecursionError):
+    except TypeError, ValueError, RecursionError:
         raise UsageError(f"A hook set {name} to {value!r:.80}, which is not a number.") from None
 
 

@@ -32,7 +32,7 @@ class _Part:
         space = self._space
         try:
             value = np.asarray(functools.reduce(operator.getitem, self._path, observation))
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             raise self._refusal(f"is missing, or is no array, in {observation!r:.80}") from None
         if value.shape != space.shape or value.dtype.kind not in "biuf":
             raise self._refusal(f"has the shape {value.shape} and the type {value.dtype}")

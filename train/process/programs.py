@@ -180,6 +180,8 @@ def prepared(
         with _cache.gate:  # It waits while programs are being freed.
             pass
         # The public call would also match the values to the signature, which takes 0.3 ms.
-        return traced._call_flat(list(map(tf.convert_to_tensor, values, types)), captured)
+        return traced._call_flat(
+            list(map(tf.convert_to_tensor, values, types, strict=True)), captured
+        )
 
     return call

@@ -73,7 +73,7 @@ class Checkpoint(NamedTuple):
         with plain_name(self.path) as folder, tf.device(_HOST):
             try:
                 yield str(folder / "variables")
-            except (tf.errors.ResourceExhaustedError, MemoryError):
+            except tf.errors.ResourceExhaustedError, MemoryError:
                 raise UsageError(f"There is too little memory to read {self.path}.") from None
             except (tf.errors.OpError, RuntimeError, LookupError, ValueError) as error:
                 raise self._damaged(str(error).rpartition("}} ")[2]) from None

@@ -17,7 +17,7 @@ from lockstep.environments.permutations.standard import Matching, Sort, Tsp
 
 DEFINITIONS = {
     Sort: lambda items, order: kendalltau(items[order, 0], range(len(order))).statistic,
-    Matching: lambda sets, order: sum(map(math.dist, sets[0], sets[1][order])),
+    Matching: lambda sets, order: sum(map(math.dist, sets[0], sets[1][order], strict=True)),
     Tsp: lambda points, order: (
         -sum(math.dist(points[order[k - 1]], points[order[k]]) for k in range(len(order)))
     ),
@@ -28,7 +28,7 @@ DEFINITIONS = {
 def test_rewards_match_their_definitions(kind):
     random = np.random.default_rng(0)
     instances, orders = kind(9).draw(random, 6), np.argsort(random.random((6, 9)))
-    expected = list(map(DEFINITIONS[kind], instances, orders))
+    expected = list(map(DEFINITIONS[kind], instances, orders, strict=True))
     np.testing.assert_allclose(kind(9).reward(instances, orders), expected, atol=1e-12)
 
 
