@@ -90,14 +90,14 @@ class Environment(abc.ABC):
         """What the first environment looks like now, if it renders to `rgb_array`."""
         return None
 
-    def show_own_rewards(self, shown: bool) -> None:  # noqa: B027
+    def show_own_rewards(self, shown: bool) -> None:
         """Whether steps pass by the wrappers that normalise or clip rewards for learning."""
 
     def variables(self) -> dict[str, Any]:
         """The state that a checkpoint can hold."""
         return {}
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Frees simulators and workers."""
 
     def __enter__(self) -> Self:

@@ -128,17 +128,17 @@ class Task(abc.ABC):
         """The keys in which earlier `identifying_values` are not this task's."""
         return []
 
-    def seed_episodes(self, seed: int) -> None:  # noqa: B027
+    def seed_episodes(self, seed: int) -> None:
         """Chooses the episodes of the next `evaluate` or `frames`, if it `draws_episodes`."""
 
     def demonstrations(self) -> Demonstrations | None:
         """What to imitate without `--demonstrations`. Called after `make_environment`."""
         return None
 
-    def on_training_start(self, step: int, replicas: int) -> None:  # noqa: B027
+    def on_training_start(self, step: int, replicas: int) -> None:
         """Called on the first replica as training starts or resumes. It may write to the run."""
 
-    def page(self, step: int) -> None:  # noqa: B027
+    def page(self, step: int) -> None:
         """Swaps data in between compiled calls: at the start, and then every `page_steps`."""
 
     @abc.abstractmethod
@@ -167,5 +167,5 @@ class Task(abc.ABC):
         """Further signatures for the export, as concrete functions that return dicts."""
         return {}
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Closes open files."""

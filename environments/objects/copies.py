@@ -10,6 +10,7 @@ import time
 import types
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -122,6 +123,19 @@ def _blank_twins(
     return twins
 
 
+@contextlib.contextmanager
+def _functions_from_memo() -> Iterator[None]:
+    """Makes `deepcopy` look functions up in its memo, which it has no public way to do."""
+    internals: Any = copy
+    atomic = internals._atomic_types - {types.FunctionType}
+    otherwise = {types.FunctionType: lambda function, memo: function}
+    with (
+        mock.patch.dict(internals._deepcopy_dispatch, otherwise),
+        mock.patch.object(copy, "_atomic_types", atomic),
+    ):
+        yield
+
+
 class Template:
     """Copies an environment as it is now, also in a worker that this was pickled for.
 
@@ -153,10 +167,11 @@ class Template:
         ours = {id(part) for part in found if not isinstance(part, tuple | types.FunctionType)}
         twins = _blank_twins(found, ours)
         memo: dict[int, object] = {id(function): twin for function, twin in twins.items()}
-        env, edits = copy.deepcopy((self.env, self._edits), memo)
-        self._apply_edits(edits)
-        for function, twin in twins.items():
-            _rebind(function, twin, memo, ours)
+        with _functions_from_memo() if twins else contextlib.nullcontext():
+            env, edits = copy.deepcopy((self.env, self._edits), memo)
+            self._apply_edits(edits)
+            for function, twin in twins.items():
+                _rebind(function, twin, memo, ours)
         return env
 
 
@@ -252,7 +267,7 @@ def _check_behaviour(original: gymnasium.Env, is_whole: bool, copies: list[gymna
     for seed, env in enumerate(copies[4:]):
         show_own_rewards(env, True)
         rows = _Trial(env, seed).play(one_step_each=True)
-        episodes.append(_take(map(np.concatenate, zip(rows, rows, strict=True)), _EPISODES, seed))
+        episodes.append(_take(map(np.concatenate, zip(rows, rows, strict=False)), _EPISODES, seed))
     if _share_luck(*episodes):
         raise NotCopyable("keeps its luck where no seed reaches, so all copies would play alike")
 

@@ -136,9 +136,8 @@ class PermutationTask(Task):
             self._curves.add_validation(np.array(rewards))
             self._curves.save()
         elif count := min(self._settings.search_episodes, len(instances)):
-            searches = [
-                found for _, found in map(self._search, instances[:count], proposals, strict=True)
-            ]
+            searched = map(self._search, instances[:count], proposals[:count], strict=True)
+            searches = [found for _, found in searched]
             result["search_episodes"] = count
             for name in searches[0]:
                 result[f"search_{name}"] = float(np.mean([found[name] for found in searches]))

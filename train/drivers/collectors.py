@@ -63,14 +63,14 @@ class Collector(abc.ABC):
         """For the next unroll, or with `overlap` for the one `ahead` of it."""
         return Plan([], [])
 
-    def catch_up(self) -> None:  # noqa: B027
+    def catch_up(self) -> None:
         """Makes the next unroll use the present weights."""
 
     def outcomes(self, unroll: Transition) -> tf.Tensor:
         """[2, time, environment]: the rewards and marks that `episodes` takes."""
         return tf.zeros([2, *unroll.reward.shape])
 
-    def reset(self, seed: int) -> None:  # noqa: B027
+    def reset(self, seed: int) -> None:
         """Starts new episodes."""
 
     @abc.abstractmethod
