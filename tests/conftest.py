@@ -1,5 +1,6 @@
 import gc
 import itertools
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -17,6 +18,8 @@ os.environ.update(TF_NUM_INTRAOP_THREADS="1", OMP_NUM_THREADS="1", CUDA_VISIBLE_
 os.environ["XLA_FLAGS"] = "--xla_cpu_opt_preset=FAST_COMPILE"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each command would compile Lockstep anew.
 os.environ["PYTHONPATH"] = str(TESTS)
+# For gymnasium's workers, which would otherwise each load TensorFlow and miss the test modules.
+multiprocessing.set_start_method("fork")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
