@@ -19,7 +19,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 STABLE_BASELINES = [
-    "torch==2.13.0",
+    "torch",
     "stable-baselines3",
     "sbx-rl",
     "gymnasium[atari,mujoco]",

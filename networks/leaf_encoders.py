@@ -176,7 +176,7 @@ class _JoinedOneHots:
 
     def __init__(self, leaf: spaces.MultiDiscrete, stacked: bool) -> None:
         counts, starts = (np.ravel(part).astype(np.int64) for part in (leaf.nvec, leaf.start))
-        _check_width(leaf, counts.sum())
+        _check_width(leaf, int(counts.sum()))
         self._choice = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         firsts = np.cumsum(counts) - counts
         self._codes = (np.arange(counts.sum()) + (starts - firsts)[self._choice]).astype(np.int32)

@@ -38,7 +38,7 @@ class Curves:
     def add_batch(self, rewards: np.ndarray) -> None:
         """Notes one step of all environments."""
         self.step += len(rewards) * self._replicas
-        self._rows["train"][self.step] = rewards.mean()
+        self._rows["train"][self.step] = np.asarray(rewards.mean())
 
     def add_validation(self, rewards: np.ndarray) -> None:
         """Notes an evaluation. If the number of instances has changed, earlier ones are dropped."""

@@ -24,6 +24,8 @@ from lockstep.train.config.settings import LaunchSettings, RunSettings
 
 # These go through all the settings, to check, store or copy them.
 BOOKKEEPING = ("settings.py", "resolve.py", "config.py", "dataclasses.py", "effects.py")
+# `Config.load` reads code by name, and only a built network shows whether it has convolutions.
+READ_OTHERWISE = {"critic_network", "precision"}
 SMALL = {"num_envs": 2, "unroll_length": 4, "steps": 16, "hidden_sizes": 4, "eval_every": 16}
 SMALL |= {"eval_episodes": 1, "debug": True, "preset": "none", "quiet": True}
 REPLAY = {"warmup_steps": 4, "batch_size": 2, "update_interval": 8, "replay_capacity": 64}
@@ -69,7 +71,7 @@ def reads(monkeypatch):
         caller = sys._getframe(1)
         is_property = caller.f_code.co_argcount == 1 and caller.f_code.co_name[0] != "_"
         is_bookkeeping = caller.f_code.co_filename.endswith(BOOKKEEPING) and not is_property
-        if not is_bookkeeping and caller.f_code.co_name not in ("values", "<dictcomp>"):
+        if not is_bookkeeping and caller.f_code.co_name != "values":
             names.add(name)
         return object.__getattribute__(settings, name)
 
@@ -107,7 +109,7 @@ def test_each_setting_of_a_run_is_read_or_would_be_refused(given, reads, tmp_pat
         [config.task] if config.task and given["agent"] == "a2c" else [config.agent, config.task]
     )
     declared = {name for part in parts if part for name in part.declarations()}
-    assert declared - reads - unmet_needs(config, **facts).keys() == set()
+    assert declared - reads - unmet_needs(config, **facts).keys() <= READ_OTHERWISE
 
 
 def test_the_runs_above_cover_every_agent_and_every_setting_of_a_task():

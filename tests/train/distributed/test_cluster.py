@@ -122,7 +122,7 @@ def test_replicas_differ_in_experience_yet_learn_as_one(isolated, trainer, tmp_p
 
 
 def kill_and_restart():
-    command = [*TRAIN, "--strategy=multi_worker", "--checkpoint_every=4096"]
+    command = [*TRAIN, "--strategy=multi_worker", "--checkpoint_every=4096", "--steps=40000"]
     chief, other = start_workers(command, command)
     while chief.poll() is None and not Path("run/checkpoints/8192").exists():
         time.sleep(0.05)
