@@ -25,6 +25,7 @@ STABLE_BASELINES = [
     "gymnasium[atari,mujoco]",
     "opencv-python-headless",
 ]
+TF_AGENTS_PYTHON = "python3.11"  # The last on which its pins install.
 TF_AGENTS = [
     "tensorflow==2.22.*",
     "numpy<2.3",  # Its own networks fail with later ones.
@@ -115,7 +116,8 @@ def python_for(name, folder):
         return sys.executable
     place, packages = PEERS[name]
     if not (folder / place / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder / place], check=True)
+        python = TF_AGENTS_PYTHON if name == "tf_agents" else sys.executable
+        subprocess.run([python, "-m", "venv", folder / place], check=True)
         subprocess.run(
             [folder / place / "bin" / "pip", "install", "--quiet", *packages], check=True
         )
