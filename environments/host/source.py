@@ -13,9 +13,10 @@ from ...data.errors import UsageError
 from ...data.machine import available_cores, has_posix
 from ..environment import Environment
 from ..failures import close_all, failure, same_object
-from ..objects.copies import NotCopyable, Template, faithful_template
+from ..objects.copies import Template
 from ..objects.description import describe, differences, is_library
 from ..objects.patches import WithPatches
+from ..objects.trials import NotCopyable, faithful_template
 from ..wrappers import WRAPPERS, StepLimit, atari, layers
 from . import controls, lookup, pacing
 from .batch import GymnasiumBatch, own_generators
