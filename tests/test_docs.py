@@ -192,3 +192,9 @@ def test_the_api_reference_has_every_export_with_a_docstring(tmp_path):
     hooks["lay_out_package"](tmp_path)
     source = griffe.load("lockstep", search_paths=[tmp_path], allow_inspection=False)
     assert [name for name in exported if not source[name.partition(".")[2]].docstring] == []
+
+
+def test_the_manual_and_the_error_install_the_tf_agents_that_is_tested():
+    files = ("Makefile", "docs/tf-agents.md", "train/tf_agents.py")
+    pins = {re.findall(r"--no-deps ([\w=. -]+)", (ROOT / name).read_text())[0] for name in files}
+    assert len(pins) == 1
