@@ -199,6 +199,7 @@ class AgentSettings(Settings):
         "Convolutional networks learn in bfloat16 on a CPU that has it, unless this is float32. "
         "Weights, acting and exports are float32 either way.",
         choices=("auto", "float32"),
+        needs=Need("a network with convolutions", lambda run: run.has_kernels),
     )
     agent_version: int = setting(
         2,

@@ -22,7 +22,8 @@ class Need(NamedTuple):
         words: For messages and the reference, after "it needs".
         is_met: Takes an object with all the run's settings as attributes, and `is_task`. It also
             has these, which are empty until the agent is built: `action_space`, the observation's
-            `encoders`, and the arguments that each builder of the user's `takes`.
+            `encoders`, and the arguments that each builder of the user's `takes`. Until then, it
+            is taken that the agent `has_kernels` to train.
     """
 
     words: str

@@ -15,6 +15,7 @@ from ...data.functions import parameters_of
 from ...environments.environment import Spaces
 from ...environments.registry import TASKS
 from ..config.config import Config
+from ..process.convolutions import has_kernels
 from ..storage.folder import RunFolder
 from .networks import Networks, saved_builder
 
@@ -72,5 +73,9 @@ def facts(config: Config, agent: Agent) -> dict[str, Any]:
             takes[name] = set(parameters_of(builder))
     if "network" in takes:
         takes["network"] |= set(config.agent.shapes_own_layers)
-    encoders = set(agent.encoder.kinds.values())
-    return {"action_space": agent.context.action_space, "encoders": encoders, "takes": takes}
+    return {
+        "action_space": agent.context.action_space,
+        "encoders": set(agent.encoder.kinds.values()),
+        "takes": takes,
+        "has_kernels": has_kernels(agent),
+    }

@@ -15,7 +15,7 @@ def unmet_needs(config: Config, **known: Any) -> dict[str, str]:
     Args:
         **known: What else the needs may ask about. See `data.settings.Need`.
     """
-    built = {"action_space": None, "encoders": None, "takes": {}}
+    built = {"action_space": None, "encoders": None, "takes": {}, "has_kernels": True}
     run = SimpleNamespace(**config.values(), is_task=config.task is not None, **built | known)
     reasons = dict.fromkeys(config.agent.unused, f"on {config.run.agent}")
     for name, declaration in config.declarations().items():

@@ -18,12 +18,16 @@ from ...networks.keras_models.running import operations_of
 from .programs import inner_program
 
 
+def has_kernels(agent: Agent) -> bool:
+    """Whether it trains any weight with more axes than a matrix, as a convolution's has."""
+    return any(len(weight.shape) > 2 for each in agent.optimizers for weight in each.weights)
+
+
 def convolve_on_cpu(
     agent: Agent, models: Sequence[keras.Model], acting: Callable[[], set[str]]
 ) -> bool:
     """Whether any of the agent's models does, or the operations that it is `acting` with."""
-    weights = [weight for optimizer in agent.optimizers for weight in optimizer.weights]
-    if "CPU" not in agent.step.device or all(len(weight.shape) <= 2 for weight in weights):
+    if "CPU" not in agent.step.device or not has_kernels(agent):
         return False
     return any("Conv" in operation for operation in acting().union(*map(operations_of, models)))
 

@@ -18,14 +18,13 @@ from lockstep.environments.permutations.splits import DRAWN
 from lockstep.environments.registry import TASKS
 from lockstep.train import Trainer
 from lockstep.train.assembly import agents
+from lockstep.train.config.config import Config
 from lockstep.train.config.effects import check_effects, unmet_needs
 from lockstep.train.config.resolve import resolve
 from lockstep.train.config.settings import LaunchSettings, RunSettings
 
 # These go through all the settings, to check, store or copy them.
 BOOKKEEPING = ("settings.py", "resolve.py", "config.py", "dataclasses.py", "effects.py")
-# `Config.load` reads code by name, and only a built network shows whether it has convolutions.
-READ_OTHERWISE = {"critic_network", "precision"}
 SMALL = {"num_envs": 2, "unroll_length": 4, "steps": 16, "hidden_sizes": 4, "eval_every": 16}
 SMALL |= {"eval_episodes": 1, "debug": True, "preset": "none", "quiet": True}
 REPLAY = {"warmup_steps": 4, "batch_size": 2, "update_interval": 8, "replay_capacity": 64}
@@ -47,6 +46,7 @@ RUNS = [
     {"agent": "ppo", "objective": "kl", **EPOCHS},
     {"agent": "a2c"},
     {"agent": "a3c"},
+    {"agent": "a2c", "env": probes.BrightCorner},
     {"agent": "reinforce", "scale_rewards": True},
     {"agent": "reinforce", "winning_return": 1, "max_gradient_norm": 0},
     {"agent": "dqn", "env": probes.Counter, "prioritized": True, **REPLAY},
@@ -85,6 +85,11 @@ def reads(monkeypatch):
         start(agent, *arguments)
         agent.live, agent.tunable = Live(agent.live), Live(agent.tunable)
 
+    def loading(config, name, load=Config.load):
+        names.add(name)
+        return load(config, name)
+
+    monkeypatch.setattr(Config, "load", loading)
     monkeypatch.setattr(Settings, "__getattribute__", noting)
     monkeypatch.setattr(Agent, "__init__", with_live)
     return names
@@ -109,7 +114,7 @@ def test_each_setting_of_a_run_is_read_or_would_be_refused(given, reads, tmp_pat
         [config.task] if config.task and given["agent"] == "a2c" else [config.agent, config.task]
     )
     declared = {name for part in parts if part for name in part.declarations()}
-    assert declared - reads - unmet_needs(config, **facts).keys() <= READ_OTHERWISE
+    assert declared - reads - unmet_needs(config, **facts).keys() == set()
 
 
 def test_the_runs_above_cover_every_agent_and_every_setting_of_a_task():
@@ -140,6 +145,7 @@ def test_no_declaration_goes_unnamed_in_the_code_that_could_read_it():
         ({"agent": "dqn", "priority_exponent": 1}, "needs prioritized"),
         ({"agent": "bc", "discount": 0.5}, "discount=0.5 has no effect on bc"),
         ({"simulator": "gymnasium", "num_workers": 2}, "needs simulator=auto, processes or native"),
+        ({"precision": "float32"}, "needs a network with convolutions"),
         ({"initial_std": 0.1}, "needs a Box in the action"),
         ({"network": keras.Sequential([keras.layers.Dense(2)])}, "hidden_sizes=.* needs a network"),
     ],
