@@ -43,6 +43,7 @@ nav:
   - Guides:
       - training.md
       - environments.md
+      - language.md
       - atari.md
       - mujoco.md
       - runs.md

@@ -15,9 +15,8 @@ from ..data.loops import Metrics, merged
 from ..data.randomness import RandomStream
 from ..data.tensors import only_valid
 from ..data.transition import Nest, Transition
-from ..networks.builders import Builder, standard
+from ..networks.builders import Builder, standard, with_embeddings
 from ..networks.encoders import ObservationEncoder
-from ..networks.keras_models.defaults import keras_defaults
 from ..networks.keras_models.naming import Variables, named_variables, tensorflow_variable
 from ..networks.keras_models.running import LONG_SEQUENCE, SHORT_SEQUENCE, adopt
 from ..networks.network import Network
@@ -216,14 +215,11 @@ class Agent[SettingsType: AgentSettings](abc.ABC):
         for network in networks:
             network.update_statistics(self.encoder(observation), self.context.all_mean)
 
-    def new_encoder(self, all_mean: AllMean) -> ObservationEncoder:
+    def new_encoder(self, all_mean: AllMean, *, learns_words: bool = True) -> ObservationEncoder:
         """An encoder of observations with this agent's settings, and statistics of its own."""
         return ObservationEncoder(
             self.context.observation_space,
-            {
-                key: kind
-                for key, _, kind in (text.rpartition(":") for text in self.settings.encoder)
-            },
+            self.settings.encoder_kinds,
             scaling=self.settings.observation_scaling,
             clip=self.settings.observation_clip,
             stacked=self.context.frame_stack > 1,
@@ -232,13 +228,14 @@ class Agent[SettingsType: AgentSettings](abc.ABC):
             downsample=self.settings.downsample,
             normalize_pixels=self.settings.normalize_pixels,
             keep_inputs=self.settings.keep_inputs,
+            learns_words=learns_words,
         )
 
     def new_trunk(self, hidden_sizes: tuple[int, ...] | None = None) -> keras.Model:
         """A new model from encoded observations to features."""
         sizes = self.settings.hidden_sizes if hidden_sizes is None else hidden_sizes
-        with keras_defaults():
-            trunk = self.context.builder(self.encoder.space, sizes, self.settings.activation)
+        builder, space = self.context.builder, self.encoder.space
+        trunk = with_embeddings(builder, space, sizes, self.settings.activation)
         # A long unrolled sequence is slow to compile, which an agent that is exported need not be.
         return adopt(trunk, SHORT_SEQUENCE if self.context.training else LONG_SEQUENCE)
 

@@ -117,8 +117,8 @@ class AgentSettings(Settings):
     )
     encoder: tuple[str, ...] = setting(
         (),
-        "Overrides the automatic observation encoder: vector, image or one_hot, or KEY:ENCODER "
-        "for one part of the observation.",
+        "Overrides the automatic observation encoder: vector, image, one_hot, codes, tokens or "
+        "text, or KEY:ENCODER for one part of the observation.",
         fixed=True,
     )
     observation_scaling: str = setting(
@@ -127,7 +127,8 @@ class AgentSettings(Settings):
         choices=("running", "bounds", "none"),
         fixed=True,
         needs=Need(
-            "a part of the observation that is not one-hot", lambda run: run.encoders != {"one_hot"}
+            "a vector or an image in the observation",
+            lambda run: not run.encoders or run.encoders & {"vector", "image"},
         ),
     )
     observation_clip: float = setting(
@@ -202,13 +203,18 @@ class AgentSettings(Settings):
         needs=Need("a network with convolutions", lambda run: run.has_kernels),
     )
     agent_version: int = setting(
-        2,
+        3,
         "The rules for encoding observations and for what checkpoints hold. "
-        "A run from release 0.2 or earlier keeps 1.",
+        "A run from an earlier release keeps its own.",
         low=1,
-        high=2,
+        high=3,
         fixed=True,
     )
+
+    @property
+    def encoder_kinds(self) -> dict[str, str]:
+        """`encoder`, by the name of each part. The name "" stands for all."""
+        return {key: kind for key, _, kind in (text.rpartition(":") for text in self.encoder)}
 
     @property
     def unroll_steps(self) -> int:

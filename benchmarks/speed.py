@@ -23,6 +23,7 @@ STABLE_BASELINES = [
     "stable-baselines3",
     "sbx-rl",
     "gymnasium[atari,mujoco]",
+    "minigrid",
     "opencv-python-headless",
 ]
 TF_AGENTS_PYTHON = "python3.11"  # The last on which its pins install.
@@ -62,6 +63,9 @@ PONG = {"env": "PongNoFrameskip-v4", "hidden_sizes": [512], "preset": "atari_nat
 # A burst holds several rollouts. One large checkpoint in it would count far beyond its usual 2%.
 PONG |= {"stretch": 8, "checkpoint_every": 0}
 PONG_PPO = ppo("8x128/4/4", steps=10**7, log_every=4096) | PONG
+LEVELS = ("MiniGrid-GoToDoor-5x5-v0", "MiniGrid-Fetch-5x5-N2-v0")
+LEVELS += ("BabyAI-GoToLocal-v0", "BabyAI-PickupLoc-v0")
+MINIGRID = {"hidden_sizes": [128], "preset": "ppo-language", "stretch": 2, "log_every": 4096}
 REPLAY = {
     "num_envs": 1,
     "unroll_length": 64,
@@ -105,6 +109,8 @@ def cases(shapes):
     plain = {"num_envs": 16, "unroll_length": 16, "batch_size": 32, "double_q": False}
     plain |= {"simulator": "auto", "steps": 10**7, "log_every": 1024}
     yield "pong_dqn", "batch 32", dqn | REPLAY | PONG | plain, ["sb3"]
+    for level in LEVELS:
+        yield "minigrid", level, ppo("32x32/4/4", level, steps=10**7) | MINIGRID, ["sb3"]
     shape = "64x128/1/4"
     yield "tf_agents", shape, ppo(shape, steps=10**8, driver="tf_agents"), ["tf_agents"]
     yield "predict", "one observation", ppo("16x64/4/10", steps=1024, predict=True), both
@@ -186,7 +192,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--rows",
-        default="graph,gymnasium,halfcheetah,dqn,sac,pong_ppo,pong_dqn,tf_agents,predict,solve",
+        default="graph,gymnasium,halfcheetah,dqn,sac,pong_ppo,pong_dqn,minigrid,tf_agents,predict,solve",
     )
     parser.add_argument("--shapes", default=SHAPES)
     parser.add_argument("--rounds", type=int, default=3)

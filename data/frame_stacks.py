@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
+from .boxes import MARKED
 from .spaces import MASK_KEY, leaves
 from .transition import Nest
 
@@ -40,4 +41,8 @@ def stacked_space(space: spaces.Space, frames: int) -> spaces.Space:
     if isinstance(leaf, spaces.MultiDiscrete):
         counts, starts = (np.stack([values] * frames) for values in (leaf.nvec, leaf.start))
         return spaces.MultiDiscrete(counts, leaf.dtype, start=starts)
+    if isinstance(leaf, MARKED):
+        return type(leaf)(
+            *(np.stack([side] * frames) for side in (leaf.low, leaf.high)), dtype=leaf.dtype
+        )
     return batch_space(leaf, frames)

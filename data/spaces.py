@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 from gymnasium import spaces
 
+from .boxes import MARKED, Utf8, is_text
 from .errors import UsageError
 from .permutations import Permutation
 from .transition import Nest
@@ -52,7 +53,10 @@ def replace_leaves(
 
 
 def leaves(space: spaces.Space, path: tuple = ()) -> Iterator[tuple[tuple, Any]]:
-    """Each leaf space with its path of keys and indices, in the order of `tf.nest.flatten`."""
+    """Each leaf space with its path of keys and indices, in the order of `tf.nest.flatten`.
+
+    A space of strings gives `Utf8`, which is how a batch holds it.
+    """
     if len(path) > MAX_DEPTH:
         raise UsageError(f"The space is nested deeper than the limit of {MAX_DEPTH} levels.")
     if isinstance(space, spaces.Dict):
@@ -63,10 +67,12 @@ def leaves(space: spaces.Space, path: tuple = ()) -> Iterator[tuple[tuple, Any]]
             yield from leaves(part, (*path, index))
     elif isinstance(space, Leaf):
         yield path, space
+    elif is_text(space):
+        yield path, Utf8()
     else:
         raise UsageError(
             f"The space {space} has no fixed shape. Wrap the environment so that it uses Box, "
-            "Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of those."
+            "Discrete, MultiDiscrete, MultiBinary or Text, or a Tuple or Dict of those."
         )
 
 
@@ -119,7 +125,8 @@ def space_to_json(space: spaces.Space) -> dict[str, Any]:
         return np.where(np.isinf(values), values.astype(str), values.astype(object)).tolist()
 
     box = {"low": bound(space.low), "high": bound(space.high)}
-    return {"Box": box | {"shape": list(space.shape), "dtype": dtype}}
+    kind = type(space).__name__ if type(space) in MARKED else "Box"
+    return {kind: box | {"shape": list(space.shape), "dtype": dtype}}
 
 
 def space_from_json(description: Mapping[str, Any]) -> spaces.Space:
@@ -132,10 +139,11 @@ def space_from_json(description: Mapping[str, Any]) -> spaces.Space:
     sides = np.ravel(value.get("shape", value.get("size", value.get("n", ())))).tolist()
     if math.prod(map(int, sides)) > MAX_SAVED_VALUES:
         raise ValueError(f"a {kind} has more than the limit of {MAX_SAVED_VALUES:,} values")
-    if kind == "Box":
+    boxes = {box.__name__: box for box in (spaces.Box, *MARKED)}
+    if kind in boxes:
         low, high = (
             np.broadcast_to(np.array(value[side], object).astype(value["dtype"]), value["shape"])
             for side in ("low", "high")
         )
-        return spaces.Box(low.copy(), high.copy(), dtype=value["dtype"])
+        return boxes[kind](low.copy(), high.copy(), dtype=value["dtype"])
     return {leaf.__name__: leaf for leaf in (*get_args(Leaf), Permutation)}[kind](**value)

@@ -82,6 +82,14 @@ class Environment(abc.ABC):
     def step(self, action: Nest) -> Step:
         """Takes one action in each environment. The next call may overwrite the returned arrays."""
 
+    def given_space(self) -> Space:
+        """The observation space of `as_given`."""
+        return self.observation_space
+
+    def as_given(self, latest: Transition) -> Transition:
+        """The latest step's transition, with strings in place of what was made of them."""
+        return latest
+
     def set_step_limit(self, limit: int | None) -> None:
         """For the episodes that start after the next `reset`."""
         raise NotImplementedError

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -85,6 +85,7 @@ class Task(abc.ABC):
         observation_space: If it is known before `make_environment`. It helps to choose a device.
         fixed_num_envs: The only `num_envs` there is, if any.
         why_alone: If that is 1 because an object cannot be copied, the reason.
+        read_text: If observations have text, a function from strings to what the agent takes.
     """
 
     score = "return_mean"
@@ -97,6 +98,7 @@ class Task(abc.ABC):
     observation_space: Space | None = None
     fixed_num_envs: int | None = None
     why_alone: str | None = None
+    read_text: Callable[[Sequence[bytes]], np.ndarray] | None = None
 
     @abc.abstractmethod
     def make_environment(self, num_envs: int, max_episode_steps: int | None) -> Environment:

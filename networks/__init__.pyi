@@ -1,9 +1,11 @@
 from .builders import conv as conv
 from .builders import dense as dense
+from .builders import film as film
 from .builders import keras_inputs as keras_inputs
 from .builders import standard as standard
 from .encoders import ObservationEncoder as ObservationEncoder
 from .heads import ActionHead as ActionHead
+from .language.words import word_ids as word_ids
 from .network import Network as Network
 from .normalizers import Normalizer as Normalizer
 from .pretrained import image_encoder as image_encoder

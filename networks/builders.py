@@ -5,13 +5,15 @@ import warnings
 from collections.abc import Callable, Sequence
 
 import keras
+import numpy as np
 from gymnasium import spaces
 
 from ..data.errors import UsageError
-from ..data.spaces import map_space
+from ..data.spaces import map_space, replace_leaves
 from ..data.transition import Nest
 from .keras_models.defaults import keras_defaults
-from .leaf_encoders import Image
+from .language.embedding import SENTENCE_WIDTH, Sentence, SentenceEmbedding, TableRows
+from .leaf_encoders import Grid, Image, grid_axes
 
 Builder = Callable[[spaces.Space, Sequence[int], str], keras.Model]
 """`builder(space, hidden_sizes, activation)`."""
@@ -24,6 +26,7 @@ _Convolutions = tuple[tuple[int, int, int], ...]
 _NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
 _LIGHT = ((16, 4, 2), (32, 4, 2), (32, 3, 1))
 _SMALL = ((16, 3, 2), (32, 3, 1))
+_GATED_CHANNELS, _KEPT_CHANNELS = 32, 8
 
 
 def keras_inputs(space: spaces.Space) -> Nest:
@@ -78,6 +81,101 @@ def conv_layers(image: keras.KerasTensor, if_large: _Convolutions = _NATURE) -> 
     return image
 
 
+@keras_defaults()
+def with_embeddings(
+    builder: Builder, space: spaces.Space, hidden_sizes: Sequence[int], activation: str
+) -> keras.Model:
+    """The builder's model, behind new embeddings for any tokens. It sees those as vectors."""
+    if not any(isinstance(leaf, TableRows) for leaf in leaf_spaces(space)):
+        return builder(space, hidden_sizes, activation)
+
+    def embedded(_: tuple, leaf: spaces.Box) -> spaces.Box:
+        shape = (*leaf.shape[:-2], SENTENCE_WIDTH)
+        return Sentence(-np.inf, np.inf, shape) if isinstance(leaf, TableRows) else leaf
+
+    def embed(leaf: spaces.Box, value: keras.KerasTensor) -> keras.KerasTensor:
+        return SentenceEmbedding()(value) if isinstance(leaf, TableRows) else value
+
+    inputs, model = (
+        keras_inputs(space),
+        builder(replace_leaves(embedded, space), hidden_sizes, activation),
+    )
+    return keras.Model(inputs, model(map_space(embed, space, inputs)))
+
+
+def _is_map(leaf: spaces.Box) -> bool:
+    return isinstance(leaf, Grid | Image) or (type(leaf) is spaces.Box and len(leaf.shape) > 2)
+
+
+def has_text_and_map(space: spaces.Space) -> bool:
+    """Whether an encoded space has both a sentence, and a grid or a picture for it to gate."""
+    found = leaf_spaces(space)
+    return any(isinstance(leaf, Sentence | TableRows) for leaf in found) and any(
+        map(_is_map, found)
+    )
+
+
+def _cells(leaf: spaces.Box, value: keras.KerasTensor, layers: _Convolutions) -> keras.KerasTensor:
+    """A feature map [N, height, width, channels]."""
+    if isinstance(leaf, Image):
+        return conv_layers(value, layers)
+    sides = grid_axes(leaf.shape[:-1] if isinstance(leaf, Grid) else leaf.shape)
+    others = [axis for axis in range(len(leaf.shape)) if axis not in sides]
+    if sides[0]:
+        value = keras.layers.Permute([1 + axis for axis in (*sides, *others)])(value)
+    cells = keras.layers.Reshape((*(leaf.shape[axis] for axis in sides), -1))(value)
+    return keras.layers.Dense(_GATED_CHANNELS, kernel_initializer=orthogonal())(cells)
+
+
+def _gate(cells: keras.KerasTensor, sentence: keras.KerasTensor) -> keras.KerasTensor:
+    """Scales and shifts each cell's channels by the sentence, and sums each cell up in a few."""
+
+    def for_all_cells(start: str) -> keras.KerasTensor:
+        layer = keras.layers.Dense(cells.shape[-1], None, True, orthogonal(0.5), start)
+        return keras.layers.Reshape((1, 1, -1))(layer(sentence))
+
+    gated = keras.layers.ReLU()(cells * for_all_cells("ones") + for_all_cells("zeros"))
+    return keras.layers.Dense(_KEPT_CHANNELS, "relu", kernel_initializer=orthogonal())(gated)
+
+
+@keras_defaults()
+def _build_gated(
+    space: spaces.Space, hidden_sizes: Sequence[int], activation: str, layers: _Convolutions
+) -> keras.Model:
+    inputs = keras_inputs(space)
+    pairs = list(zip(leaf_spaces(space), keras.tree.flatten(inputs), strict=True))
+    others = [value for leaf, value in pairs if not _is_map(leaf)]
+    sentence = join([value for leaf, value in pairs if isinstance(leaf, Sentence)] or others)
+    maps = [_gate(_cells(leaf, value, layers), sentence) for leaf, value in pairs if _is_map(leaf)]
+    return keras.Model(inputs, dense_layers(join([*maps, *others]), hidden_sizes, activation))
+
+
+def film(
+    space: spaces.Space, hidden_sizes: Sequence[int] = (128,), activation: str = "relu"
+) -> keras.Model:
+    """Builds a network in which a sentence gates each cell of a feature map (Perez et al. 2018).
+
+    A picture's map comes from convolutions, and a grid's from a dense layer on each cell. Dense
+    layers then take the gated maps and the other leaves. Without text, all those leaves gate.
+
+    Args:
+        space: The encoded observation space.
+        hidden_sizes: The width of each dense layer.
+        activation: The Keras name of their activation. The gates use ReLU.
+
+    Returns:
+        A model from a batch of encoded observations to features [N, width].
+
+    Raises:
+        UsageError: If there is no grid or picture, or nothing else.
+    """
+    if len(set(map(_is_map, leaf_spaces(space)))) < 2:
+        raise UsageError(
+            f"The film network needs a grid or a picture, and a sentence or a vector, not {space}."
+        )
+    return _build_gated(space, hidden_sizes, activation, _NATURE)
+
+
 def _build(
     space: spaces.Space,
     hidden_sizes: Sequence[int],
@@ -91,6 +189,14 @@ def _build(
         [conv_layers(value, layers) if convolve(leaf) else value for leaf, value in pairs]
     )
     return keras.Model(inputs, dense_layers(features, hidden_sizes, activation))
+
+
+def _build_standard(
+    space: spaces.Space, hidden_sizes: Sequence[int], activation: str, layers: _Convolutions
+) -> keras.Model:
+    if has_text_and_map(space):
+        return _build_gated(space, hidden_sizes, activation, layers)
+    return _build(space, hidden_sizes, activation, lambda leaf: isinstance(leaf, Image), layers)
 
 
 def dense(
@@ -137,6 +243,8 @@ def standard(
 ) -> keras.Model:
     """Builds the default network: convolutions over any images, then dense layers over all leaves.
 
+    Where there is text and a grid or a picture, it is `film`.
+
     Args:
         space: The encoded observation space, which marks the leaves that are images.
         hidden_sizes: The width of each dense layer.
@@ -145,11 +253,11 @@ def standard(
     Returns:
         A model from a batch of encoded observations to features [N, width].
     """
-    return _build(space, hidden_sizes, activation, lambda leaf: isinstance(leaf, Image))
+    return _build_standard(space, hidden_sizes, activation, _NATURE)
 
 
 def light(
     space: spaces.Space, hidden_sizes: Sequence[int] = (256,), activation: str = "relu"
 ) -> keras.Model:
     """As `standard`, with narrower and finer convolutions for images of about 42 x 42 pixels."""
-    return _build(space, hidden_sizes, activation, lambda leaf: isinstance(leaf, Image), _LIGHT)
+    return _build_standard(space, hidden_sizes, activation, _LIGHT)

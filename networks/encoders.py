@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from ..data.boxes import Codes, SentenceVector, Tokens, is_text
 from ..data.errors import UsageError
 from ..data.spaces import Leaf, replace_leaves
 from ..data.transition import Nest
@@ -16,39 +17,64 @@ from .leaf_encoders import (
     ImageEncoder,
     LeafEncoder,
     Options,
+    SentenceVectorEncoder,
+    TokenEncoder,
     VectorEncoder,
     code_count,
     one_hot_encoder,
 )
 from .normalizers import AllMean, alone
 
-KINDS = ("vector", "image", "one_hot")
+KINDS = ("vector", "image", "one_hot", "codes", "tokens", "text")
+MAX_CODES = 32
 _MIN_IMAGE_SIDE = 8
-_MAX_CODES = 32
 
 
 def choose_kind(leaf: spaces.Space, stacked: bool = False) -> str:
     """The encoder that suits a leaf space. `stacked` says that its first axis counts frames."""
+    if is_text(leaf):
+        return "text"
+    if isinstance(leaf, Tokens | Codes):
+        return "tokens" if isinstance(leaf, Tokens) else "codes"
     if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
         return "one_hot"
     if not isinstance(leaf, spaces.Box):
         return "vector"
     shape = leaf.shape[1:] if stacked else leaf.shape
     is_integer = np.dtype(leaf.dtype).kind in "iu"
-    if is_integer and len(shape) >= 2 and 1 < code_count(leaf) <= _MAX_CODES:
+    if is_integer and len(shape) >= 2 and 1 < code_count(leaf) <= MAX_CODES:
         return "one_hot"
     wide_axes = sum(side >= _MIN_IMAGE_SIDE for side in shape)
     is_picture = len(shape) in (3, 4) or (len(shape) == 2 and leaf.dtype == np.uint8)
     return "image" if is_picture and wide_axes >= 2 else "vector"
 
 
-def _leaf_name(path: tuple) -> str:
+def leaf_name(path: tuple) -> str:
     """Such as `sensors/0`. Checkpoints use it, and in them empty keys at the start add nothing."""
     return "/".join(itertools.dropwhile(lambda key: not key, map(str, path)))
 
 
+def wanted_kind(wanted: Mapping[str, str], name: str, leaf: spaces.Space) -> str | None:
+    """The user's encoder for a leaf. One that is given for all leaves passes text by."""
+    return wanted.get(name) or (None if is_text(leaf) else wanted.get(""))
+
+
+def _leaf_encoder(kind: str, leaf: Leaf, how: Options, stacked: bool) -> LeafEncoder:
+    if kind not in KINDS:
+        raise UsageError(f"Unknown encoder {kind!r}. Choose from: {', '.join(KINDS)}.")
+    if (kind == "text") != is_text(leaf):
+        raise UsageError(f"The {kind} encoder does not suit {leaf}.")
+    if isinstance(leaf, SentenceVector):
+        return SentenceVectorEncoder(leaf)
+    if kind in ("text", "tokens"):
+        return TokenEncoder(leaf, is_fixed=not how.learns_words)
+    if kind in ("one_hot", "codes"):
+        return one_hot_encoder(leaf, stacked, how.version)
+    return (ImageEncoder if kind == "image" else VectorEncoder)(leaf, how)
+
+
 class ObservationEncoder:
-    """Encodes each leaf of an observation as a vector, an image or one-hot codes.
+    """Encodes each leaf of an observation as a vector, an image, one-hot codes or a sentence.
 
     Args:
         space: The raw observation space.
@@ -62,6 +88,8 @@ class ObservationEncoder:
         downsample: Images are averaged over squares of this many pixels a side.
         normalize_pixels: Whether each pixel is scaled by running statistics of its own.
         keep_inputs: Vectors are cut to this length along their last axis. 0 keeps them whole.
+        learns_words: Whether tokens are left for `new_trunk` to embed. If not, each has a fixed
+            random embedding.
 
     Attributes:
         space: The encoded space: the same dicts and tuples, with a float32 Box at each leaf.
@@ -84,27 +112,28 @@ class ObservationEncoder:
         downsample: int = 1,
         normalize_pixels: bool = False,
         keep_inputs: int = 0,
+        learns_words: bool = True,
     ) -> None:
         wanted = kinds or {}
-        how = Options(scaling, clip, all_mean, version, downsample, normalize_pixels, keep_inputs)
+        how = Options(
+            scaling,
+            clip,
+            all_mean,
+            version,
+            downsample,
+            normalize_pixels,
+            keep_inputs,
+            learns_words,
+        )
         self.kinds: dict[str, str] = {}
         self._leaves: dict[str, LeafEncoder] = {}
 
         def add_leaf(path: tuple, leaf: Leaf) -> spaces.Box:
-            name = _leaf_name(path)
+            name = leaf_name(path)
             while name in self.kinds:  # The key "a/b" beside the key "b" inside "a".
                 name += "_"
-            kind = self.kinds[name] = (
-                wanted.get(name) or wanted.get("") or choose_kind(leaf, stacked)
-            )
-            if kind == "vector":
-                self._leaves[name] = VectorEncoder(leaf, how)
-            elif kind == "image":
-                self._leaves[name] = ImageEncoder(leaf, how)
-            elif kind == "one_hot":
-                self._leaves[name] = one_hot_encoder(leaf, stacked, version)
-            else:
-                raise UsageError(f"Unknown encoder {kind!r}. Choose from: {', '.join(KINDS)}.")
+            self.kinds[name] = wanted_kind(wanted, name, leaf) or choose_kind(leaf, stacked)
+            self._leaves[name] = _leaf_encoder(self.kinds[name], leaf, how, stacked)
             return self._leaves[name].space
 
         self.space = replace_leaves(add_leaf, space)

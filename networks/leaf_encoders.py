@@ -1,4 +1,4 @@
-"""Encoding one leaf of an observation: as a vector, an image or one-hot codes."""
+"""Encoding one leaf of an observation: as a vector, an image, one-hot codes or a sentence."""
 
 import itertools
 import math
@@ -8,11 +8,20 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from ..data.boxes import SentenceVector
 from ..data.errors import UsageError
 from ..data.loops import fused
 from ..data.spaces import Leaf
 from .bounds import Bounds
 from .keras_models.onednn import narrow
+from .language.embedding import (
+    SENTENCE_WIDTH,
+    Sentence,
+    TableRows,
+    fixed_sentence_vectors,
+    table_rows,
+    unit_scale,
+)
 from .normalizers import LARGEST, AllMean, Normalizer
 from .padding import is_wasteful
 
@@ -22,6 +31,17 @@ _PIXEL_RANGES = ((0, 1), (-1, 1), (0, 255))
 
 class Image(spaces.Box):
     """Marks an encoded [height, width, channels] leaf that builders should convolve."""
+
+
+class Grid(spaces.Box):
+    """Marks an encoded grid of codes, whose one-hot vectors lie along the last axis."""
+
+
+def grid_axes(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The axes of height and width: the last two, or those before a short axis of channels."""
+    channels_last = len(shape) > 2 and shape[-1] <= min(shape[-3:-1])
+    height = len(shape) - (3 if channels_last else 2)
+    return height, height + 1
 
 
 def code_count(box: spaces.Box) -> float:
@@ -39,6 +59,7 @@ class Options(NamedTuple):
     downsample: int
     normalize_pixels: bool
     keep_inputs: int
+    learns_words: bool
 
 
 class VectorEncoder:
@@ -79,9 +100,7 @@ class ImageEncoder:
         if not isinstance(leaf, spaces.Box) or len(leaf.shape) < 2:
             raise UsageError(f"The image encoder needs a Box with two or more axes, not {leaf}.")
         shape = leaf.shape
-        # The two image axes are last, or stand before a short axis of channels.
-        channels_last = len(shape) > 2 and shape[-1] <= min(shape[-3:-1])
-        height = len(shape) - (3 if channels_last else 2)
+        height, _ = grid_axes(shape)
         others = [axis for axis in range(len(shape)) if axis not in (height, height + 1)]
         self._order = [0, *(1 + axis for axis in (height, height + 1, *others))]
         channels = int(np.prod([shape[axis] for axis in others]))
@@ -144,14 +163,14 @@ def _check_width(leaf: spaces.Space, width: float) -> None:
     if width > MAX_ONE_HOT:
         raise UsageError(
             f"One-hot codes for {leaf} would be wider than the limit of {MAX_ONE_HOT:,}. "
-            "Try --encoder=vector."
+            "Try --encoder=vector, or --encoder=tokens for token ids."
         )
 
 
 class _OneHot:
     normalizer = None
 
-    def __init__(self, leaf: Leaf) -> None:
+    def __init__(self, leaf: Leaf, stacked: bool) -> None:
         shape = leaf.shape or ()
         if isinstance(leaf, spaces.Box):
             self._start, depth = leaf.low.min(), code_count(leaf)
@@ -162,7 +181,8 @@ class _OneHot:
             depth = np.max(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
         _check_width(leaf, float(depth) * math.prod(shape))
         self._codes = np.arange(int(depth), dtype=np.int32)
-        self.space = spaces.Box(0, 1, (*shape, int(depth)))
+        kind = Grid if len(shape) - stacked >= 2 else spaces.Box
+        self.space = kind(0, 1, (*shape, int(depth)))
 
     def __call__(self, value: tf.Tensor) -> tf.Tensor:
         code = tf.cast(value, tf.int32) - np.asarray(self._start, np.int32)
@@ -198,7 +218,39 @@ def one_hot_encoder(leaf: Leaf, stacked: bool, version: int) -> _OneHot | _Joine
         and is_wasteful(leaf.nvec.ravel().tolist())
     ):
         return _JoinedOneHots(leaf, stacked)
-    return _OneHot(leaf)
+    return _OneHot(leaf, stacked)
 
 
-LeafEncoder = VectorEncoder | ImageEncoder | _OneHot | _JoinedOneHots
+class TokenEncoder:
+    """Token ids as rows of a table that trunks learn or, if it `is_fixed`, as a vector."""
+
+    normalizer = None
+
+    def __init__(self, leaf: Leaf, *, is_fixed: bool) -> None:
+        if not leaf.shape or leaf.dtype.kind not in "iu":
+            raise UsageError(f"The tokens encoder needs a row of whole numbers, not {leaf}.")
+        self._is_fixed = is_fixed
+        self.space = TableRows(0, np.inf, (*leaf.shape, 2))
+        if is_fixed:
+            self.space = Sentence(-np.inf, np.inf, (*leaf.shape[:-1], SENTENCE_WIDTH))
+
+    def __call__(self, value: tf.Tensor) -> tf.Tensor:
+        rows = table_rows(tf.cast(value, tf.int32))
+        return fixed_sentence_vectors(rows) if self._is_fixed else rows
+
+
+class SentenceVectorEncoder:
+    """A pretrained encoder's vector, with numbers of about unit size."""
+
+    normalizer = None
+
+    def __init__(self, leaf: SentenceVector) -> None:
+        self.space = Sentence(-np.inf, np.inf, leaf.shape)
+
+    def __call__(self, value: tf.Tensor) -> tf.Tensor:
+        return unit_scale(tf.cast(value, tf.float32))
+
+
+LeafEncoder = (
+    VectorEncoder | ImageEncoder | _OneHot | _JoinedOneHots | TokenEncoder | SentenceVectorEncoder
+)

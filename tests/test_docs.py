@@ -104,6 +104,8 @@ def tiny(monkeypatch, tables):
         launch, settings = LaunchSettings.split(given)
         whole = resolve.resolve(settings, launch)
         small = {name: value for name, value in TINY.items() if name in whole.declarations()}
+        if not whole.task:
+            del small["sentence_encoder"]
         if whole.values().get("data"):
             small.pop("scenes", None)
         if given.keys() & {"best_by", "patience", "target_score"}:  # These need evaluations.

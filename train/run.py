@@ -26,6 +26,7 @@ from .config.config import Config
 from .config.resolve import resolve
 from .config.user_code import names_code
 from .logs.console import note, warn
+from .observations.sentences import sentence_reader
 from .outputs.export import export
 from .outputs.recording import record
 from .playing.host_policy import Sampling
@@ -160,8 +161,10 @@ class Run:
             seed: Seeds those samples. By default each policy draws different ones.
         """
         _check_play(1, seed := secrets.randbits(32) if seed is None else seed)
+        has_text = "text" in self.agent.encoder.kinds.values()
         with tf.device(self._device):
-            return TrainedPolicy(self.agent, stochastic=stochastic, seed=seed)
+            read_text = sentence_reader(self.config) if has_text else None
+            return TrainedPolicy(self.agent, stochastic=stochastic, seed=seed, read_text=read_text)
 
     @contextlib.contextmanager
     def task(self, **settings: Any) -> Iterator[Task]:

@@ -18,14 +18,19 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from ..agents.agent import Agent
+from ..data.boxes import USUAL_WORDS, Utf8, Words, from_utf8
 from ..data.errors import UsageError
-from ..data.spaces import array_dtype, map_space
+from ..data.spaces import array_dtype, leaves, map_space
 from ..data.transition import Nest
 from ..environments.host.source import EnvironmentSource
 from ..environments.host.tf_agents_env import spec_to_space
+from ..networks.builders import with_embeddings
 from ..networks.encoders import ObservationEncoder
 from ..networks.network import Network as OurNetwork
 from .config.trunks import make_builder
+from .observations.batch import ReadBatch
+from .observations.serving import read_served, served_space
+from .observations.survey import survey, with_text_as
 from .process.silence import silence
 
 INSTALL = 'pip install ".[tf-agents]" && pip install --no-deps tf-agents==0.19.0 gym==0.23.0'
@@ -58,6 +63,8 @@ def array_specs(space: spaces.Space) -> Nest:
 
     def spec(leaf: Any) -> Any:
         dtype = array_dtype(leaf)
+        if isinstance(leaf, Utf8):
+            return library.specs.ArraySpec((), object)
         if dtype.kind == "b":
             return library.specs.ArraySpec(leaf.shape, dtype)
         if isinstance(leaf, spaces.MultiBinary):
@@ -74,9 +81,10 @@ def array_specs(space: spaces.Space) -> Nest:
 
 def policy_specs(agent: Agent) -> tuple[Any, Nest, Nest]:
     """The specs of an agent's time step, action and state."""
+    served = served_space(agent.context.observation_space, has_strings=True)
     observation, action = (
         library.specs.from_spec(array_specs(space))
-        for space in (agent.context.observation_space, agent.context.action_space)
+        for space in (served, agent.context.action_space)
     )
     state = tf.nest.map_structure(
         lambda leaf: tf.TensorSpec(leaf.shape[1:], leaf.dtype), agent.initial_state(1)
@@ -105,14 +113,13 @@ class Network(library.networks.Network):
         name: str = "lockstep",
     ) -> None:
         super().__init__(input_tensor_spec, (), name)
-        encoder = ObservationEncoder(spec_to_space(input_tensor_spec), scaling="none")
-        network = OurNetwork(
-            make_builder(builder)(encoder.space, hidden_sizes, activation),
-            {"head": (int(outputs), 0.1)},
-        )
+        space = with_text_as(spec_to_space(input_tensor_spec), lambda: Words.up_to(USUAL_WORDS))
+        encoder = ObservationEncoder(space, scaling="none")
+        trunk = with_embeddings(make_builder(builder), encoder.space, hidden_sizes, activation)
+        network = OurNetwork(trunk, {"head": (int(outputs), 0.1)})
         # Keras 2 sees TensorFlow's variables but not Keras 3's, and must not wrap the model.
         self._values = [weight.value for weight in network.weights]
-        self._forward = lambda observation: network(encoder(observation))
+        self._forward = lambda given: network(encoder(read_served(space, given, checks=False)))
 
     def call(
         self,
@@ -137,7 +144,9 @@ class Policy(library.policies.TFPolicy):
         super().__init__(*policy_specs(agent), clip=False)
         weights = [*agent.model_variables().values(), *agent.live.values()]
         self._values = [weight.value for weight in weights if isinstance(weight, keras.Variable)]
-        self._best_action = lambda *inputs: agent.best_action(*inputs)
+        self._best_action = lambda observation, state: agent.best_action(
+            read_served(agent.context.observation_space, observation, checks=True), state
+        )
 
     def _variables(self) -> list[tf.Variable]:
         return list(self._values)
@@ -169,14 +178,22 @@ class PyEnvironment(library.environments.PyEnvironment):
 
     def __init__(self, env: Any, seed: int = 0) -> None:
         super().__init__(handle_auto_reset=True)
-        self._batch = EnvironmentSource(env).make(1)
+        source = EnvironmentSource(env)
+        space = source.observation_space
+        if has_text := any(isinstance(leaf, Utf8) for _, leaf in leaves(space)):
+            space = survey(space, lambda: source.make(1), {})
+        self._batch = self._inner = source.make(1)
         if self._batch.has_invalid_steps:
             raise UsageError(f"{env} is a vector environment. Pass a single one.")
+        if has_text:
+            self._batch = ReadBatch(
+                self._inner, space, lambda texts: np.array(from_utf8(texts), object)
+            )
         self._first = self._one(self._batch.reset(seed))
 
     @staticmethod
     def _one(batch: Nest) -> Nest:
-        return tf.nest.map_structure(lambda leaf: np.array(leaf[0]), batch)
+        return tf.nest.map_structure(lambda leaf: np.array(leaf[0], leaf.dtype), batch)
 
     def observation_spec(self) -> Nest:
         return array_specs(self._batch.observation_space)
@@ -188,7 +205,7 @@ class PyEnvironment(library.environments.PyEnvironment):
         # The batch has reset itself if the last episode ran to its end.
         first, self._first = self._first, None
         if first is None:
-            first = self._one(self._batch.reset(int(self._batch.envs[0].np_random.integers(2**31))))  # type: ignore
+            first = self._one(self._batch.reset(int(self._inner.envs[0].np_random.integers(2**31))))  # type: ignore
         return library.trajectories.restart(first)
 
     def _step(self, action: Nest) -> Any:

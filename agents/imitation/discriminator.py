@@ -60,7 +60,8 @@ class Discriminator:
         self._all_mean = agent.context.all_mean
         self.window = settings.critic_window
         self.reach = tensors.make_variables(self.window)
-        self._encoders = {"observation": agent.new_encoder(alone)}
+        # The gradient penalty moves between two inputs, which it cannot do for token ids.
+        self._encoders = {"observation": agent.new_encoder(alone, learns_words=False)}
         if not settings.needs_next_observations:
             self._encoders["action"] = ObservationEncoder(
                 agent.context.action_space, version=settings.agent_version

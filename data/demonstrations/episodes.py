@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from ..boxes import Codes
 from ..errors import UsageError
 from ..files.arrays import Stored, is_array, load_array, reading
 from ..problems import Problems
@@ -109,7 +110,7 @@ def _limits(leaf: spaces.Space, is_action: bool) -> tuple[ArrayLike, ArrayLike]:
 
 
 def _fit_leaf(
-    where: str, leaf: Any, stored: Stored | None, rows: int, is_action: bool
+    where: str, path: tuple, leaf: Any, stored: Stored | None, rows: int, is_action: bool
 ) -> np.ndarray:
     if not is_array(stored):
         remedy = (
@@ -139,6 +140,8 @@ def _fit_leaf(
     if not fits.all():
         place = tuple(np.argwhere(~fits)[0])
         value = values[place]
+        if isinstance(leaf, Codes):
+            raise UsageError(leaf.refusal(where, path, value))
         reason = f"outside the environment's {leaf}" if math.isfinite(value) else "not finite"
         shown = "NaN" if math.isnan(value) else value
         raise UsageError(f"{where} holds {shown} at step {place[0]}, which is {reason}.")
@@ -161,7 +164,7 @@ def fit_field(
         find: Gives the stored array for a leaf's path of keys, or None.
     """
     fitted = (
-        _fit_leaf(f"{where}: {field_name(field, path)}", leaf, find(path), rows, is_action)
+        _fit_leaf(f"{where}: {field_name(field, path)}", path, leaf, find(path), rows, is_action)
         for path, leaf in leaves(space)
     )
     return map_space(lambda _: next(fitted), space)

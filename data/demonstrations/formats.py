@@ -12,9 +12,10 @@ import h5py
 import numpy as np
 from gymnasium import spaces
 
+from ..boxes import is_text, to_utf8
 from ..errors import UsageError
 from ..files.arrays import Stored, is_array, map_member, reading, stored
-from ..spaces import map_space
+from ..spaces import field_name, leaves, map_space
 from ..transition import Nest, Transition
 from . import minari
 from .episodes import FLAG, MAX_EPISODE_NUMBERS, MAX_EPISODES, LazyEpisodes, fit_field
@@ -28,11 +29,12 @@ Find = Callable[[str, tuple], Stored | None]
 
 
 class Wanted(NamedTuple):
-    """What demonstrations must fit."""
+    """What demonstrations must fit. `read_text` gives the values of the leaves that are text."""
 
     observation: spaces.Space
     action: spaces.Space
     max_episode_steps: int | None
+    read_text: Callable[[Sequence[bytes]], np.ndarray] | None = None
 
 
 class _Fields(NamedTuple):
@@ -54,9 +56,18 @@ class _Episode(NamedTuple):
     def read(self, field: str, space: spaces.Space, more: int = 0, **how: bool) -> Nest:
         if self.length < 1:
             raise UsageError(f"{self.where} is empty: {field} has no steps.")
-        find = functools.partial(self.find, field)
+        rows, read_text = self.length + more, self.wanted.read_text
+        texts = [path for path, leaf in leaves(space) if is_text(leaf)]
+
+        def find(path: tuple) -> Stored | None:
+            array = self.find(field, path)
+            if not (read_text and path in texts and is_array(array)):
+                return array
+            name = f"{self.where}: {field_name(field, path)}"
+            return read_text([to_utf8(value, name) for value in array[: rows + 1]])
+
         with reading(f"{self.where}: {field}"):
-            return fit_field(self.where, field, space, find, self.length + more, **how)
+            return fit_field(self.where, field, space, find, rows, **how)
 
     def reached_limit(self) -> bool:
         return self.length >= (self.wanted.max_episode_steps or np.inf)

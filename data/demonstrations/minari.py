@@ -4,6 +4,7 @@ import io
 import json
 import math
 import re
+import string
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
+from ..boxes import MAX_TEXT_BYTES, Utf8
 from ..errors import UsageError
 from ..files.arrays import Stored, is_array
 from ..files.hdf5_writing import write_hdf5
@@ -27,6 +29,7 @@ _VERSION = "0.5.3"
 _MAX_METADATA_BYTES = 2**26
 _SIGNATURES = {"JPEG": b"\xff\xd8", "PNG": b"\x89PNG"}
 _LEAST_SIDE = 32
+_WORTH_PACKING = 4096
 _ATTRIBUTES = {
     spaces.Box: ("shape", "low", "high"),
     spaces.Discrete: ("n", "start"),
@@ -104,14 +107,25 @@ def _encode(frame: np.ndarray) -> np.ndarray:
     return np.frombuffer(buffer.getvalue(), np.uint8)
 
 
-def _describe(space: spaces.Space) -> dict[str, Any]:
+def _write_text(group: h5py.Group, name: str, strings: np.ndarray) -> None:
+    """At a fixed width, a sentence that repeats at each step packs into almost nothing."""
+    texts = np.strings.encode(strings)
+    packing = "gzip" if texts.nbytes > _WORTH_PACKING else None
+    dtype = h5py.string_dtype("utf-8", texts.itemsize)
+    group.create_dataset(name, data=texts.astype(dtype), compression=packing)
+
+
+def _describe(space: spaces.Space, characters: str) -> dict[str, Any]:
     if isinstance(space, spaces.Dict):
         return {
             "type": "Dict",
-            "subspaces": {name: _describe(part) for name, part in space.items()},
+            "subspaces": {name: _describe(part, characters) for name, part in space.items()},
         }
     if isinstance(space, spaces.Tuple):
-        return {"type": "Tuple", "subspaces": [_describe(part) for part in space]}
+        return {"type": "Tuple", "subspaces": [_describe(part, characters) for part in space]}
+    if isinstance(space, Utf8):
+        lengths = {"min_length": 0, "max_length": MAX_TEXT_BYTES}
+        return {"type": "Text", "charset": characters, **lengths}
     kind = next(kind for kind in _ATTRIBUTES if isinstance(space, kind))
     described = {name: np.asarray(getattr(space, name)).tolist() for name in _ATTRIBUTES[kind]}
     # Declared wider than it is, any other picture is read as a plain array.
@@ -124,18 +138,24 @@ def _write_episode(
     episode: Transition,
     observation_space: spaces.Space,
     action_space: spaces.Space,
-) -> None:
+) -> set[str]:
+    """Returns the characters of its text."""
+    characters: set[str] = set()
+
     def write(field: str, space: spaces.Space, *parts: Nest) -> None:
         paths = (path for path, _ in leaves(space))
 
         def write_leaf(leaf: spaces.Space, *arrays: np.ndarray) -> None:
             name, values = key(field, next(paths)), np.concatenate(arrays)
-            if not _fits_png(leaf):
+            if isinstance(leaf, Utf8):
+                characters.update(*set(values.tolist()))
+                _write_text(group, name, values)
+            elif _fits_png(leaf):
+                files = group.create_dataset(name, (len(values),), h5py.vlen_dtype(np.uint8))
+                for step, frame in enumerate(values):
+                    files[step] = _encode(frame)
+            else:
                 group.create_dataset(name, data=values, dtype=leaf.dtype)
-                return
-            files = group.create_dataset(name, (len(values),), h5py.vlen_dtype(np.uint8))
-            for step, frame in enumerate(values):
-                files[step] = _encode(frame)
 
         map_space(write_leaf, space, *parts)
 
@@ -146,6 +166,7 @@ def _write_episode(
     group["terminations"], group["truncations"] = episode.terminated, episode.truncated
     group.create_group("infos")
     group.attrs["total_steps"] = len(episode.reward)
+    return characters
 
 
 def write_dataset(
@@ -157,17 +178,18 @@ def write_dataset(
 ) -> None:
     """Writes a dataset, episode by episode, into a new folder. It appears only when whole."""
     with new_folder(folder, last=f"data/{_FILE}") as scratch:
-        data, steps = scratch / "data", 0
+        data, steps, characters = scratch / "data", 0, set(string.printable)
         data.mkdir()
         with write_hdf5(data / _FILE, track_order=True) as (file, check_disk):
             for index, episode in enumerate(episodes):
                 group = file.create_group(f"episode_{index}")
                 group.attrs["id"] = index
-                _write_episode(group, episode, observation_space, action_space)
+                characters |= _write_episode(group, episode, observation_space, action_space)
                 steps += len(episode.reward)
                 check_disk()
             count = len(file)
         name = re.sub(r"[^-\w]", "_", folder.resolve().name)
+        charset = "".join(sorted(characters))
         record = {
             "dataset_id": name if re.search(r"-v\d+$", name) else f"{name}-v0",
             "minari_version": _VERSION,
@@ -176,7 +198,7 @@ def write_dataset(
             "total_episodes": count,
             "total_steps": steps,
             "dataset_size": round((data / _FILE).stat().st_size / 1e6, 1),
-            "observation_space": json.dumps(_describe(observation_space)),
-            "action_space": json.dumps(_describe(action_space)),
+            "observation_space": json.dumps(_describe(observation_space, charset)),
+            "action_space": json.dumps(_describe(action_space, charset)),
         }
         (data / _METADATA).write_text(json.dumps(record | metadata), "utf-8")

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import UsageError
@@ -18,3 +19,18 @@ def user_path(name: str | os.PathLike) -> Path:
             "Mount the storage, or use a local folder and copy it."
         )
     return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
+def model_source(
+    setting: str, name: str, is_trusted: bool, local_folder: Callable[[str], Path | None]
+) -> str:
+    """Where to load a model from. One that only a saved config names is never downloaded."""
+    if is_trusted:
+        return name
+    if folder := local_folder(name):
+        return str(folder)
+    raise UsageError(
+        f"The run's config names {setting}={name}, which is not on this machine, and Lockstep "
+        f"downloads nothing on a file's word. If you trust it, pass --{setting}={name} "
+        f"(in Python, {setting}=...), or else the folder that holds the model."
+    )

@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from ...data.boxes import Utf8
 from ...data.errors import UsageError
 from ...data.seeds import derive_seed
 from ...data.spaces import field_name, leaves, map_space, zeros
@@ -18,6 +19,7 @@ from ..failures import close_all, failure, same_object, warn_once
 from ..infos import numbers_in
 from ..objects.generators import generators_among, parts, reseed
 from . import controls
+from .text import text_writer, with_utf8
 from .watchdog import Watchdog
 
 
@@ -81,6 +83,8 @@ def writer(
                 write_part(row, part)
 
         return write_parts
+    if isinstance(space, Utf8):
+        return text_writer(name, arrays)
 
     def write(row: int | slice, value: Nest) -> None:
         if getattr(value, "shape", None) != space.shape and np.shape(value) != arrays[row].shape:
@@ -95,7 +99,7 @@ def writer(
 def _check_whole_numbers(name: str, space: spaces.Space, observation: Nest) -> None:
     """Warns of values that a cast or a one-hot code would lose. It is too slow for every step."""
     for path, leaf in leaves(space):
-        if leaf.dtype.kind == "f":
+        if leaf.dtype.kind == "f" or isinstance(leaf, Utf8):
             continue
         value = np.asarray(functools.reduce(operator.getitem, path, observation))
         kept = value.astype(leaf.dtype)
@@ -163,7 +167,7 @@ class GymnasiumBatch(Environment):
         except BaseException:
             self.close()
             raise
-        self.observation_space = self.envs[0].observation_space
+        self.observation_space = with_utf8(self.envs[0].observation_space)
         self.action_space = self.envs[0].action_space
         self.generators = [own_generators(env) if factory.reseeds else [] for env in self.envs]
         self._arrays = arrays or empty_step(self.observation_space, self.num_envs)

@@ -17,6 +17,7 @@ _EXTRAS = {
     _MUJOCO: ("mujoco", "mujoco"),
     "ale_py": ("atari", "cv2"),
 }
+_MINIGRID_IDS = ("MiniGrid-", "BabyAI-")
 _OTHER_LIBRARIES = {
     "gym": "It is written for the old gym API. Port it to gymnasium, or pass a function that wraps "
     "it in shimmy's GymV21CompatibilityV0, or GymV26CompatibilityV0 if its step gives five values.",
@@ -46,6 +47,9 @@ def _registered(name: str) -> EnvSpec | None:
 
 
 def _find(name: str) -> EnvSpec | None:
+    if not _registered(name) and name.startswith(_MINIGRID_IDS):
+        _require(name, "minigrid", "minigrid")
+        importlib.import_module("minigrid")
     if not _registered(name) and ":" not in name and importlib.util.find_spec("ale_py"):
         _import_atari()
     return _registered(name)

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
+from ...data.boxes import Utf8
 from ...data.errors import UsageError
 from ...data.functions import parameters_of
 from ...data.spaces import field_name, leaves
@@ -32,6 +33,11 @@ def check_space(kind: str, space: object) -> None:
     if not found:
         raise UsageError(f"its {kind}_space is empty. Discrete(1) stands for nothing.")
     for path, leaf in found:
+        if kind == "action" and isinstance(leaf, Utf8):
+            raise UsageError(
+                f"{field_name(kind, path)} is text, which an agent can read but not write. Wrap "
+                "the environment so that a Discrete action picks from a list."
+            )
         if 0 in leaf.shape:
             raise UsageError(f"{field_name(kind, path)} is empty: {leaf}. Leave it out.")
         part: Any = space

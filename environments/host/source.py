@@ -24,6 +24,7 @@ from .identity import Identity
 from .masks import ActionMask, VectorActionMask, mask_source, single_spaces
 from .processes import Layout, ProcessBatch
 from .recipe import NO_LIMIT, Recipe, check_space
+from .text import with_utf8
 from .tf_agents_env import is_tf_agents, members
 from .vectors import resets
 from .vectors.batch import VectorBatch, close_vector
@@ -121,7 +122,8 @@ class EnvironmentSource:
         except BaseException:
             self._close(first, failed=True)
             raise
-        self.observation_space, self.action_space = single_spaces(first)
+        observation_space, self.action_space = single_spaces(first)
+        self.observation_space = with_utf8(observation_space)
         self._close(first)
         self.members_differ = self.recipe.is_indexed or (self.fixed_size or 1) > 1
         self.identity = Identity(description, self._first)

@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from ...data.boxes import Utf8
 from ...data.errors import UsageError
 from ...data.spaces import map_space
 from ...data.transition import Nest
@@ -33,6 +34,8 @@ def spec_to_space(spec: Nest) -> spaces.Space:
     if isinstance(spec, tuple | list):
         return spaces.Tuple(spec_to_space(part) for part in spec)
     dtype, shape = np.dtype(getattr(spec.dtype, "as_numpy_dtype", spec.dtype)), tuple(spec.shape)
+    if dtype.kind in "OSU" and not shape:
+        return Utf8()
     if dtype.kind == "b":
         return spaces.Box(0, 1, shape, np.bool_)  # type: ignore
     limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)

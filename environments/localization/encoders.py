@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from ...data.errors import UsageError
+from ...data.files.paths import model_source
 from ...data.images.feature_file import FeatureTable, read_feature_file
 from ...data.transition import Nest
 from ..task import TaskContext
@@ -88,16 +89,8 @@ class Encoders:
         )
 
     def _source(self, setting: str, name: str) -> str:
-        """What to load. A model that only the saved config names is never downloaded."""
-        if setting in self._chosen or name in (IMAGE_ENCODER, SENTENCE_ENCODER):
-            return name
-        if folder := self._networks.local_model(name):
-            return str(folder)
-        raise UsageError(
-            f"The run's config names {setting}={name}, which is not on this machine, and Lockstep "
-            f"downloads nothing on a file's word. If you trust it, pass --{setting}={name} "
-            f"(in Python, {setting}=...), or else the folder that holds the model."
-        )
+        is_trusted = setting in self._chosen or name in (IMAGE_ENCODER, SENTENCE_ENCODER)
+        return model_source(setting, name, is_trusted, self._networks.local_model)
 
     @functools.cached_property
     def images(self) -> Callable[[tf.Tensor], Nest]:

@@ -5,6 +5,7 @@ import copy
 import itertools
 import math
 import time
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,8 +13,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from ...data.boxes import is_text, to_utf8
 from ...data.seeds import seeded_globals
-from ...data.spaces import action_mask
+from ...data.spaces import action_mask, map_space
 from ...data.transition import Nest
 from ..host.controls import show_own_rewards
 from ..host.masks import ActionMask, mask_source
@@ -38,7 +40,16 @@ class _Trial:
         self._seed = seed
 
     def _numbers(self, observation: Nest, reward: Nest = 0) -> np.ndarray:
-        flat = np.asarray(spaces.flatten(self.env.observation_space, observation)).ravel()
+        found: list[np.ndarray] = []
+
+        def add(leaf: spaces.Space, value: Nest) -> None:
+            if is_text(leaf):
+                found.append(np.array([zlib.crc32(to_utf8(value, "observation")) % 1000]))
+            else:
+                found.append(np.ravel(spaces.flatten(leaf, value)))
+
+        map_space(add, self.env.observation_space, observation)
+        flat = np.concatenate(found)
         return np.append(flat[:: math.ceil(len(flat) / _MAX_NUMBERS)], reward).astype(float)
 
     def play(self, *, one_step_each: bool = False) -> Iterator[np.ndarray]:

@@ -37,7 +37,7 @@ def test_a_space_survives_strict_json(space):
 
 def test_spaces_without_a_shape_or_nested_too_deep_are_refused():
     with pytest.raises(UsageError, match="no fixed shape"):
-        list(leaves(spaces.Dict({"words": spaces.Text(5)})))
+        list(leaves(spaces.Dict({"words": spaces.Sequence(spaces.Box(0, 1))})))
     space = spaces.Discrete(2)
     for _ in range(20):
         space = spaces.Tuple([space])

@@ -30,11 +30,11 @@ def _find(
 ) -> tuple[Demonstrations, list[Sequence[Transition]]]:
     """The demonstrations, and their episodes in the order in which the user knows them."""
     if paths := settings.demonstrations:
-        parts = []
+        parts, wanted = [], Wanted(*spaces, task.read_text)
         with Problems("files of demonstrations") as problems:
             for path in paths:
                 with problems.noting(path):
-                    parts.append(open_episodes(user_path(path), Wanted(*spaces), files))
+                    parts.append(open_episodes(user_path(path), wanted, files))
         return split_episodes(", ".join(paths), parts, settings.validation_share), parts
     found = task.demonstrations()
     if not found:

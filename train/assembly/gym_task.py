@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ...data.boxes import is_text
 from ...data.errors import UsageError, unknown
+from ...data.spaces import leaves
 from ...environments.environment import Environment
 from ...environments.failures import EnvironmentFailure
 from ...environments.host.masks import has_mask
@@ -17,12 +19,17 @@ from ...environments.task import Policy, Task
 from ...environments.wrappers import WRAPPERS
 from ..config.config import Config
 from ..logs.console import warn
+from ..observations.batch import ReadBatch
+from ..observations.sentences import SentenceReader, sentence_reader
+from ..observations.survey import as_trained, survey, with_text_as
 from ..playing.player import Player, open_player
 from ..process.interrupts import waiting
 from ..storage.folder import RunFolder
 
 _USUAL_EPISODES, _MAX_USUAL_EPISODES, _MAX_BATCH = 20, 1024, 32
 _UPDATE_SECONDS = 1.5e-3  # Roughly, for dense networks on a replayed batch.
+_FOR_ANY_ENCODER = ("standard", "dense", "light", "film")
+_FOR_PICTURES = {"downsample", "normalize_pixels"}
 
 
 def _wrapper(wrapper: str | Callable) -> Callable:
@@ -88,9 +95,36 @@ class GymTask(Task):
         source.describe_indices(config.agent.num_envs)
         return source
 
+    @functools.cached_property
+    def _reader(self) -> SentenceReader:
+        return sentence_reader(self._config)
+
+    @functools.cached_property
+    def observation_space(self) -> spaces.Space:  # type: ignore[override]
+        """What the agent takes: a stored run's encoding, or else what a little play suggests."""
+        source, config, settings = self._source, self._config, self._config.agent
+        if self._folder.has_checkpoints():
+            return as_trained(source.observation_space, self._folder.read_spaces().observation)
+        # Other networks, and the settings for pictures, expect the shapes that are declared.
+        is_open = config.run.network in _FOR_ANY_ENCODER and not config.given & _FOR_PICTURES
+        space = survey(
+            source.observation_space,
+            lambda: source.make(source.fixed_size or 1),
+            settings.encoder_kinds,
+            guesses=is_open and settings.agent_version > 2,
+        )
+        return with_text_as(space, lambda: self._reader.space)
+
     @property
-    def observation_space(self) -> spaces.Space:
-        return self._source.observation_space
+    def read_text(self) -> SentenceReader | None:  # type: ignore[override]
+        has_text = any(is_text(leaf) for _, leaf in leaves(self.observation_space))
+        return self._reader if has_text else None
+
+    def _open(self, make: Callable[[], Environment]) -> Environment:
+        """A new batch, as the agent sees it."""
+        space, read_text = self.observation_space, self.read_text
+        is_plain = space is self._source.observation_space
+        return make() if is_plain else ReadBatch(make(), space, read_text)
 
     @property
     def fixed_num_envs(self) -> int | None:
@@ -118,9 +152,8 @@ class GymTask(Task):
         self.close()
         workers, settings = self._config.run.num_workers, self._config.agent
         hidden = _UPDATE_SECONDS * settings.overlapped_updates
-        batch = self._source.make(
-            num_envs, self._simulator, workers=workers, steps=settings.steps, hidden_seconds=hidden
-        )
+        pacing = {"workers": workers, "steps": settings.steps, "hidden_seconds": hidden}
+        batch = self._open(lambda: self._source.make(num_envs, self._simulator, **pacing))
         self._simulator = batch.simulator
         if not settings.collects:
             batch.close()  # Only its spaces are needed.
@@ -143,17 +176,19 @@ class GymTask(Task):
         count = trained_with if is_whole else -(-episodes // rounds)
         is_native = self._training and self._training.simulator == "native"
         try:
-            return self._source.make(count, "native" if is_native else "gymnasium")
+            return self._open(
+                lambda: self._source.make(count, "native" if is_native else "gymnasium")
+            )
         except EnvironmentFailure:  # It may allow no more instances than training has.
             if self._training:
                 self._allows_no_more = True
                 return self._training
             if count <= trained_with:
                 raise
-            return self._source.make(trained_with)
+            return self._open(lambda: self._source.make(trained_with))
 
     def live_environment(self) -> Environment:
-        return self._source.for_viewing("human")
+        return self._open(lambda: self._source.for_viewing("human"))
 
     def seed_episodes(self, seed: int) -> None:
         self._seed = seed
@@ -191,7 +226,7 @@ class GymTask(Task):
     def frames(self, policy: Policy, *, split: str | None, episodes: int) -> Iterator[np.ndarray]:
         from ..outputs.panels import film
 
-        player = self._player(policy, self._source.for_viewing("rgb_array"))
+        player = self._player(policy, self._open(lambda: self._source.for_viewing("rgb_array")))
         return film(player, episodes, self._seed, self._warn_once)
 
     def predict(self, policy: Policy, path: Path, **options: Any) -> Iterator[dict[str, Any]]:

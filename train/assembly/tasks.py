@@ -116,10 +116,16 @@ def size_of(config: Config, observation_space: spaces.Space | None) -> Size:
 
 
 def kind_of(config: Config, observation_space: spaces.Space | None) -> str:
-    """What presets call one vector or an observation with images, by size. Empty for any other."""
+    """What presets call one vector, or an observation with images or text. Empty for any other."""
+    if observation_space is None:
+        return ""
+    kinds = {choose_kind(leaf) for _, leaf in leaves(observation_space)}
+    has_images = size_of(config, observation_space) is Size.IMAGES
+    if kinds & {"text", "tokens"} and not has_images:
+        return "language"
     if isinstance(observation_space, spaces.Box) and len(observation_space.shape) == 1:
         return f"vector/{observation_space.shape[0]}"
-    if observation_space is None or size_of(config, observation_space) is not Size.IMAGES:
+    if not has_images:
         return ""
     images = [leaf for _, leaf in leaves(observation_space) if choose_kind(leaf) == "image"]
     are_large = all(

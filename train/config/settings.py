@@ -6,8 +6,15 @@ from typing import Any, Self
 
 from ...agents.registry import AGENTS
 from ...agents.settings import EVALUATIONS
+from ...data.boxes import MAX_WORDS, USUAL_WORDS
 from ...data.errors import UsageError
 from ...data.settings import Need, Settings, setting
+
+_LEARNED = "words"
+
+
+def _has_text(run: Any) -> bool:
+    return not run.is_task and "text" in (run.encoders or ["text"])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,6 +39,26 @@ class RunSettings(Settings):
         "Keras model.",
         fixed=True,
         code=True,
+    )
+    sentence_encoder: str | None = setting(
+        None,
+        "A pretrained keras-hub text embedder, by name or folder, for the text in an observation. "
+        "By default the embeddings of its words are learned.",
+        fixed=True,
+        path=True,
+        built_in=(_LEARNED,),
+        needs=Need("text in the observation", _has_text),
+    )
+    max_words: int = setting(
+        USUAL_WORDS,
+        "A text in the observation is cut after this many words.",
+        low=2,
+        high=MAX_WORDS,
+        fixed=True,
+        needs=Need(
+            "text in the observation, and no pretrained sentence_encoder",
+            lambda run: _has_text(run) and run.sentence_encoder in (None, _LEARNED),
+        ),
     )
     frame_stack: int = setting(
         1, "Number of consecutive observations that the policy sees.", low=1, high=256, fixed=True
@@ -165,6 +192,11 @@ class RunSettings(Settings):
     def env_name(self) -> str:
         """The environment, for messages."""
         return self.env.removeprefix("instance:").removeprefix("abc:")
+
+    @property
+    def pretrained_sentences(self) -> str | None:
+        """The name of the `sentence_encoder`, if it is a pretrained one."""
+        return None if self.sentence_encoder == _LEARNED else self.sentence_encoder
 
     @property
     def timing(self) -> dict | None:

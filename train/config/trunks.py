@@ -24,6 +24,7 @@ BUILDERS = {
     "dense": "lockstep.networks.builders:dense",
     "conv": "lockstep.networks.builders:conv",
     "light": "lockstep.networks.builders:light",
+    "film": "lockstep.networks.builders:film",
     "fusion": "lockstep.networks.fusion:fusion",
     "temporal_conv": "lockstep.networks.temporal:temporal_conv",
     "frames": "lockstep.networks.discriminators:frames",

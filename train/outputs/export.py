@@ -65,7 +65,7 @@ def export(
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     format = _format_of(output) if format == "auto" else format
-    interface = Interface(agent)
+    interface = Interface(agent, is_whole=format not in ("tflite", "onnx"))
     if format == "tflite":
         write_tflite(interface, output)
     elif format == "onnx":

@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from gymnasium import spaces
 
 from ...agents.agent import Agent
-from ...data import tensors
+from ...data.boxes import Utf8
 from ...data.loops import compiled
-from ...data.spaces import leaves, space_to_json
+from ...data.spaces import array_dtype, leaves, map_space, space_to_json
 from ...data.transition import Nest
+from ..observations.serving import read_served, served_space
 
 Tensors = dict[str, tf.Tensor]
 Signature = tf.types.experimental.ConcreteFunction
@@ -43,18 +45,29 @@ def _name(
     return names
 
 
+def _spec(leaf: spaces.Space) -> tf.TensorSpec:
+    if isinstance(leaf, Utf8):
+        return tf.TensorSpec([None], tf.string)
+    return tf.TensorSpec((None, *leaf.shape), array_dtype(leaf))
+
+
 class Interface:
     """The names of a policy's tensors, and its functions under those names.
 
+    Args:
+        is_whole: Whether the format has all of TensorFlow's operations, strings and checks too.
+
     Attributes:
+        observation_space: What it takes. See `served_space`.
         inputs, outputs: Where each name lies in the observation, the state or the action.
         observation_names, state_names, action_names: In the order of `tf.nest.flatten`.
         specs: The inputs, for a batch of any size: the observation's and then the state's.
     """
 
-    def __init__(self, agent: Agent) -> None:
-        self.agent, context = agent, agent.context
-        self._observation = tensors.tensor_specs(context.observation_space, None)
+    def __init__(self, agent: Agent, *, is_whole: bool = False) -> None:
+        self.agent, context, self._is_whole = agent, agent.context, is_whole
+        self.observation_space = served_space(context.observation_space, has_strings=is_whole)
+        self._observation = map_space(_spec, self.observation_space)
         self._state = tf.nest.map_structure(
             lambda leaf: tf.TensorSpec([None, *leaf.shape[1:]], leaf.dtype), agent.initial_state(1)
         )
@@ -78,7 +91,9 @@ class Interface:
 
     def _nests(self, inputs: Tensors) -> tuple[Nest, Nest]:
         flat = [inputs[name] for name in self.inputs]
-        return tf.nest.pack_sequence_as((self._observation, self._state), flat)
+        observation, state = tf.nest.pack_sequence_as((self._observation, self._state), flat)
+        space = self.agent.context.observation_space
+        return read_served(space, observation, checks=self._is_whole), state
 
     def act(self, inputs: Tensors) -> Tensors:
         """The best action and the next state."""

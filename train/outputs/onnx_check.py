@@ -118,7 +118,7 @@ def check_answers(
 
     with _runtime_errors():
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    parts = [leaf for _, leaf in leaves(interface.agent.context.observation_space)]
+    parts = [leaf for _, leaf in leaves(interface.observation_space)]
     random = np.random.default_rng(0)
     for size in _BATCH_SIZES:
         first = tf.nest.flatten(interface.agent.initial_state(size))

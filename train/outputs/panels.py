@@ -15,6 +15,7 @@ from ...data.loops import compiled
 from ...environments.environment import Environment
 from ...environments.failures import failure
 from ..playing.player import Player
+from .captions import caption
 
 _HEIGHT, _WIDTH, _MARGIN, _CHART_TOP = 400, 400, 16, 170
 _HISTORY, _MAX_LINES = 100, 18
@@ -162,7 +163,12 @@ def film(
                     f"return {total:.5g}",
                 ]
                 parts = (scene, panel.draw(lines, kind, np.asarray(values[0])))
-                yield np.hstack([np.asarray(part) for part in parts if part])
+                frame = np.hstack([np.asarray(part) for part in parts if part])
+                seen = environment.as_given(move.step.after(move.observation, move.action))
+                texts = [
+                    leaf[0] for leaf in tf.nest.flatten(seen.observation) if leaf.dtype.kind == "U"
+                ]
+                yield np.vstack([frame, *(caption(text, frame.shape[1]) for text in texts)])
                 if move.step.terminated[0] or move.step.truncated[0]:
                     episode, step, total = episode + 1, 0, 0.0
                     panel.history.clear()

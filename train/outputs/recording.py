@@ -37,7 +37,8 @@ def play_episodes(player: Player, episodes: int, seed: int) -> Iterator[Transiti
     """Each episode as it ends, with leaves [time, ...]."""
     running: list[list[list[np.ndarray]]] = [[] for _ in range(player.environment.num_envs)]
     for move in player.moves(episodes, seed):
-        batch = move.step.after(move.observation, move.action)._replace(valid=())
+        latest = move.step.after(move.observation, move.action)._replace(valid=())
+        batch = player.environment.as_given(latest)
         leaves, done = [np.asarray(leaf) for leaf in tf.nest.flatten(batch)], batch.done.tolist()
         for row in np.flatnonzero(move.counted).tolist():
             # Copies, since a view would keep its whole batch alive until the episode ends.
@@ -62,7 +63,7 @@ def record(
         write_dataset(
             path,
             play_episodes(player, episodes, seed),
-            environment.observation_space,
+            environment.given_space(),
             environment.action_space,
             algorithm_name=run.agent,
             description=f"A Lockstep policy on {environment.name}.",

@@ -2,12 +2,13 @@
 
 import functools
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 from gymnasium import spaces
 
 from ...agents.agent import Agent
+from ...data.boxes import Codes, is_text, to_utf8
 from ...data.errors import UsageError
 from ...data.spaces import MASK_KEY, array_dtype, field_name, leaves
 from ...data.transition import Nest
@@ -19,21 +20,27 @@ from .policy_calls import acting_policy, best_policy
 _NOISE_AT_ONCE = 256
 _LARGEST = np.finfo(np.float32).max
 
+ReadText = Callable[[Sequence[bytes]], np.ndarray]
+
 
 class _Part:
     """One array of an observation: where it lies, and what it must be."""
 
-    def __init__(self, path: tuple, space: spaces.Space) -> None:
+    def __init__(self, path: tuple, space: spaces.Space, read_text: ReadText | None) -> None:
         self._path, self._space, self._dtype = path, space, array_dtype(space)
+        self._read_text = read_text if is_text(space) else None
         self._name = field_name("observation", path)
 
     def batch(self, observation: Nest) -> np.ndarray:
         """Its value as a batch of one."""
         space = self._space
         try:
-            value = np.asarray(functools.reduce(operator.getitem, self._path, observation))
+            given = functools.reduce(operator.getitem, self._path, observation)
+            value = np.asarray(given)
         except LookupError, TypeError, ValueError:
             raise self._refusal(f"is missing, or is no array, in {observation!r:.80}") from None
+        if self._read_text:
+            return self._read_text([to_utf8(given, self._name)])
         if value.shape != space.shape or value.dtype.kind not in "biuf":
             raise self._refusal(f"has the shape {value.shape} and the type {value.dtype}")
         if value.dtype.kind == "f" and not (np.abs(value) <= _LARGEST).all():
@@ -44,6 +51,8 @@ class _Part:
             or not (isinstance(space, spaces.Box) or space.contains(kept.astype(space.dtype)))
         ):
             raise self._refusal(f"is {value.tolist()!s:.80}")
+        if isinstance(space, Codes) and (strays := kept[(kept < 0) | (kept > space.high)]).size:
+            raise UsageError(space.refusal(self._name, self._path, strays[0]))
         return kept[None]
 
     def _refusal(self, fault: str) -> UsageError:
@@ -72,10 +81,19 @@ class TrainedPolicy:
     environment and each thread.
     """
 
-    def __init__(self, agent: Agent, *, stochastic: bool = False, seed: int = 0) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        *,
+        stochastic: bool = False,
+        seed: int = 0,
+        read_text: ReadText | None = None,
+    ) -> None:
         self._observation_space = agent.context.observation_space
         self._action_space = agent.context.action_space
-        self._parts = [_Part(path, leaf) for path, leaf in leaves(self._observation_space)]
+        self._parts = [
+            _Part(path, leaf, read_text) for path, leaf in leaves(self._observation_space)
+        ]
         self._masks = MaskRules(self._action_space) if has_mask(self._observation_space) else None
         self._policy = HostPolicy(acting_policy(agent, 1) if stochastic else best_policy(agent))
         self._policy.load(self._policy.function.current_weights())

@@ -16,6 +16,7 @@ from ...infos import member_of, numbers_in
 from .. import controls
 from ..batch import empty_step, in_own_type, writer
 from ..masks import VectorActionMask
+from ..text import with_utf8
 from ..watchdog import Watchdog
 from .resets import reset_mode, resets_late
 
@@ -49,7 +50,7 @@ class VectorBatch(Environment):
         if mask_source:
             envs = VectorActionMask(envs, mask_source)
         self.name, self.num_envs, self._envs, self._owns = name, envs.num_envs, envs, owns
-        self.observation_space = envs.single_observation_space
+        self.observation_space = with_utf8(envs.single_observation_space)
         self.action_space = envs.single_action_space
         self._resets_itself = reset_mode(envs) == AutoresetMode.SAME_STEP
         self.has_invalid_steps, self._ended = resets_late(envs), np.zeros(self.num_envs, bool)

@@ -10,6 +10,7 @@ from ....data.errors import UsageError
 from ...objects.description import describe, differences
 from ...wrappers import layers
 from ..masks import VectorActionMask
+from ..text import with_utf8
 from .envpool import Pool
 
 _STATELESS_MODULES = "gymnasium.wrappers.vector.vectorize_"
@@ -48,8 +49,18 @@ def resets_late(envs: VectorEnv) -> bool:
 def check_autoreset(name: str, envs: VectorEnv) -> None:
     """Refuses one whose resets cannot be foreseen, since a wrong guess would go unnoticed."""
     inner = envs.unwrapped
-    is_unshared = isinstance(inner, AsyncVectorEnv) and not inner.shared_memory
-    if is_unshared and reset_mode(envs) == AutoresetMode.NEXT_STEP:
+    is_async = isinstance(inner, AsyncVectorEnv)
+    is_shared = is_async and inner.shared_memory
+    resets_twice = is_async and not is_shared and reset_mode(envs) == AutoresetMode.NEXT_STEP
+    if (is_shared or resets_twice) and with_utf8(
+        space := inner.single_observation_space
+    ) is not space:
+        raise UsageError(
+            f"{name} has text in its observations, which gymnasium's shared memory never updates. "
+            'Make it with shared_memory=False and autoreset_mode="SameStep", or pass a function '
+            "that makes one environment."
+        )
+    if resets_twice:
         raise UsageError(
             f"{name} has no shared memory, so its workers would reset twice. "
             "Make it with shared_memory=True, or pass a function that makes one environment."

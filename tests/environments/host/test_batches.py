@@ -231,7 +231,7 @@ MISTAKES = {
     r"step must return \(observation, reward": stepping(np.zeros(2), 0, False, {}),
     "reward must be a single value": stepping(np.zeros(2), np.ones(2), False, False, {}),
     "observation_space is None": broken(observation_space=None),
-    "Could not make Probe: The space Text": broken(action_space=spaces.Text(3)),
+    "Could not make Probe: action is text": broken(action_space=spaces.Text(3)),
     "observation_space is empty": broken(observation_space=spaces.Dict()),
     "observation/a is empty": broken(observation_space=spaces.Dict(a=spaces.Box(0, 1, (0,)))),
     "must be strings, not 1": broken(observation_space=spaces.Dict({1: probes.TORQUE})),

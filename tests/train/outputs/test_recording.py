@@ -23,7 +23,8 @@ def test_one_long_episode_does_not_keep_the_other_environments_steps():
                 observation=seen, action=np.ones(rows), step=outcome, counted=counted
             )
 
-    player = SimpleNamespace(environment=SimpleNamespace(num_envs=rows), moves=moves)
+    environment = SimpleNamespace(num_envs=rows, as_given=lambda latest: latest)
+    player = SimpleNamespace(environment=environment, moves=moves)
     tracemalloc.start()
     (episode,) = play_episodes(player, 1, 0)
     _, peak = tracemalloc.get_traced_memory()

@@ -1,0 +1,1 @@
+"""Words as ids, and the layer that learns what they mean."""
