@@ -25,6 +25,7 @@ SPACES = {
     "light": box(42, 42, 2, kind=Image),
     "conv": box(9, 8, 3),
     "fusion": spaces.Dict(visual=box(4), query=box(3)),
+    "film": spaces.Dict(image=box(9, 8, 3, kind=Image), goal=box(3)),
     "temporal_conv": box(4, 3),
     "residual": spaces.Dict(observation=box(3, 4)),
     "matchups": box(10, 14, 2),

@@ -8,7 +8,7 @@ from typing import Any
 from ...agents.settings import AgentSettings
 from ...data.settings import Declaration, Settings
 from . import env_kwargs, user_code
-from .settings import RunSettings
+from .settings import RunSettings, SentenceSettings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Config:
         code: What the caller gave, in this process, for the settings that may hold code.
         given: The settings that the caller chose in this process, as flags or in `--config`.
         inherited: The values in `--config`, if that is another run's.
+        sentences: None for a task, which reads its own.
     """
 
     run: RunSettings
@@ -29,9 +30,10 @@ class Config:
     code: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     given: frozenset[str] = frozenset()
     inherited: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    sentences: SentenceSettings | None = None
 
     def _parts(self) -> list[Settings]:
-        return [part for part in (self.run, self.agent, self.task) if part]
+        return [part for part in (self.run, self.agent, self.task, self.sentences) if part]
 
     def declarations(self) -> dict[str, Declaration]:
         """The declarations of this run's settings."""

@@ -6,7 +6,7 @@ from ...agents.registry import AGENTS
 from ...data.errors import UsageError, unknown
 from ...data.settings import Declaration, Settings
 from ...environments.registry import TASKS
-from .settings import LaunchSettings, RunSettings
+from .settings import LaunchSettings, RunSettings, SentenceSettings
 
 # As Stable-Baselines3, CleanRL and TF-Agents spell our settings.
 _OTHER_NAMES = {
@@ -32,6 +32,7 @@ def settings_classes() -> Iterator[tuple[str, type[Settings]]]:
     yield "", LaunchSettings
     for name, entry in (*AGENTS.items(), *TASKS.items()):
         yield name, entry.settings
+    yield "gymnasium environments", SentenceSettings
 
 
 def all_declarations() -> dict[str, Declaration]:

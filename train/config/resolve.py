@@ -13,7 +13,7 @@ from . import env_kwargs, user_code
 from .config import Config
 from .declarations import all_declarations, settings_classes, unknown_setting
 from .files import automatic_presets, preset_agents, preset_settings, presets, read_config
-from .settings import LaunchSettings, RunSettings
+from .settings import LaunchSettings, RunSettings, SentenceSettings
 from .stages import plan_stages
 
 Values = dict[str, Any]
@@ -147,6 +147,7 @@ def resolve(
         code,
         frozenset(chosen),
         from_file if is_a_runs else {},
+        None if task else SentenceSettings.pick(values),
     )
     _check_names(chosen, config)
     plan_stages(config.run.stages, config.agent)

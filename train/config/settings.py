@@ -14,7 +14,7 @@ _LEARNED = "words"
 
 
 def _has_text(run: Any) -> bool:
-    return not run.is_task and "text" in (run.encoders or ["text"])
+    return "text" in (run.encoders or ["text"])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,26 +39,6 @@ class RunSettings(Settings):
         "Keras model.",
         fixed=True,
         code=True,
-    )
-    sentence_encoder: str | None = setting(
-        None,
-        "A pretrained keras-hub text embedder, by name or folder, for the text in an observation. "
-        "By default the embeddings of its words are learned.",
-        fixed=True,
-        path=True,
-        built_in=(_LEARNED,),
-        needs=Need("text in the observation", _has_text),
-    )
-    max_words: int = setting(
-        USUAL_WORDS,
-        "A text in the observation is cut after this many words.",
-        low=2,
-        high=MAX_WORDS,
-        fixed=True,
-        needs=Need(
-            "text in the observation, and no pretrained sentence_encoder",
-            lambda run: _has_text(run) and run.sentence_encoder in (None, _LEARNED),
-        ),
     )
     frame_stack: int = setting(
         1, "Number of consecutive observations that the policy sees.", low=1, high=256, fixed=True
@@ -194,16 +174,42 @@ class RunSettings(Settings):
         return self.env.removeprefix("instance:").removeprefix("abc:")
 
     @property
-    def pretrained_sentences(self) -> str | None:
-        """The name of the `sentence_encoder`, if it is a pretrained one."""
-        return None if self.sentence_encoder == _LEARNED else self.sentence_encoder
-
-    @property
     def timing(self) -> dict | None:
         """The arguments of the latency wrapper, or None if it would change nothing."""
         if max(self.latency) == 0 and max(self.interval) == 1 and not self.time_in_state:
             return None
         return {name: getattr(self, name) for name in ("latency", "interval", "time_in_state")}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SentenceSettings(Settings):
+    """How the text in a gymnasium environment's observations is read."""
+
+    sentence_encoder: str | None = setting(
+        None,
+        "A pretrained keras-hub text embedder, by name or folder, for the text in an observation. "
+        "By default the embeddings of its words are learned.",
+        fixed=True,
+        path=True,
+        built_in=(_LEARNED,),
+        needs=Need("text in the observation", _has_text),
+    )
+    max_words: int = setting(
+        USUAL_WORDS,
+        "A text in the observation is cut after this many words.",
+        low=2,
+        high=MAX_WORDS,
+        fixed=True,
+        needs=Need(
+            "text in the observation, and no pretrained sentence_encoder",
+            lambda run: _has_text(run) and run.sentence_encoder in (None, _LEARNED),
+        ),
+    )
+
+    @property
+    def pretrained(self) -> str | None:
+        """The name of the `sentence_encoder`, if it is a pretrained one."""
+        return None if self.sentence_encoder == _LEARNED else self.sentence_encoder
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

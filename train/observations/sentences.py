@@ -76,7 +76,8 @@ def _pretrained_reader(config: Config, name: str) -> SentenceReader:
 
 def sentence_reader(config: Config) -> SentenceReader:
     """The run's. This loads its pretrained encoder, if it has one."""
-    run = config.run
-    if run.pretrained_sentences:
-        return _pretrained_reader(config, run.pretrained_sentences)
-    return word_reader(run.max_words)
+    settings = config.sentences
+    assert settings
+    if settings.pretrained:
+        return _pretrained_reader(config, settings.pretrained)
+    return word_reader(settings.max_words)
