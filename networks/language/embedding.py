@@ -1,6 +1,6 @@
 """From token ids to a vector for the whole sentence, which depends on the order of its words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 import numpy as np
@@ -12,6 +12,7 @@ _TABLE_SIZES = (1021, 1019)
 _ROWS, _HALF = 1 + sum(_TABLE_SIZES), 16
 _INITIAL_DEVIATION = 0.1
 SENTENCE_WIDTH = 5 * _HALF
+_SHORT = 16
 
 
 class TableRows(spaces.Box):
@@ -70,7 +71,17 @@ def first_place_weights(shape: Sequence[int], dtype: str = "float32") -> np.ndar
 
 
 def _over_frames(rows: tf.Tensor, table: tf.Tensor, place_weights: tf.Tensor) -> tf.Tensor:
-    vectors = sentence_vectors(tf.reshape(rows, [-1, *rows.shape[-2:]]), table, place_weights)
+    """`sentence_vectors` of [N, ..., tokens, 2]. Where all are short, it skips the padding."""
+    flat = tf.reshape(rows, [-1, *rows.shape[-2:]])
+
+    def of_first(count: int | None) -> Callable[[], tf.Tensor]:
+        # The product makes the table's gradient dense, so that both branches give one shape.
+        return lambda: sentence_vectors(flat[:, :count], table * 1.0, place_weights[:count])
+
+    if flat.shape[1] > _SHORT:
+        vectors = tf.cond(tf.reduce_max(flat[:, _SHORT:]) > 0, of_first(None), of_first(_SHORT))
+    else:
+        vectors = of_first(None)()
     return tf.reshape(vectors, [-1, *rows.shape[1:-2], SENTENCE_WIDTH])
 
 
