@@ -9,7 +9,7 @@ from gymnasium import spaces
 from ...data import randomness, tensors
 from ...data.transition import Nest
 from ..graph import Dynamics
-from . import geometry
+from . import geometry, regressor
 from .dataset.views import WHOLE
 from .rules import HIT, MOVES, REWARDS, Event
 from .settings import SearchSettings, TextSettings
@@ -22,7 +22,7 @@ class Board(NamedTuple):
     """Searches in numbered slots, as arrays, tensors or variables.
 
     Attributes:
-        maps: What `Perception.maps` gives.
+        maps, candidates: What `Perception.look` gives. Without candidates, no box is refined.
         queries: [S, Q].
         targets: [S, T, 4], padded with empty boxes.
     """
@@ -30,6 +30,7 @@ class Board(NamedTuple):
     maps: Nest
     queries: Nest
     targets: Nest
+    candidates: Nest = ()
 
 
 def action_names(settings: SearchSettings) -> list[str]:
@@ -66,6 +67,7 @@ class BoxSearch(Dynamics):
     ) -> None:
         self._settings, self._board, self._page = settings, board, page
         self._limit = settings.trigger_limit
+        self._refines = bool(tf.nest.flatten(board.candidates))
         self._is_one_word = (
             is_training
             and self._limit > 1
@@ -104,6 +106,7 @@ class BoxSearch(Dynamics):
             "page": tf.fill([count], tensors.read(self._page)),
             "triggers": tf.zeros([count], tf.int32),
             "marks": tf.zeros([count, self._limit, 4]),
+            **({"support": tf.zeros([count, self._limit])} if self._refines else {}),
             "found": tf.zeros([count, self._board.targets.shape[1]], tf.bool),
             **self._new_search(count),
         }
@@ -197,10 +200,14 @@ class BoxSearch(Dynamics):
         history = tf.concat([action[:, None], state["history"][:, :-1]], 1)
         search = {"window": window, "history": history, "age": age, "best": best}
         search = tensors.where(is_trigger & ~is_over, self._new_search(window.shape[0]), search)
-        following = state | search
+        following, box = state | search, window
+        if self._refines:
+            candidates = tf.gather(self._board.candidates, state["slot"])
+            box, support = regressor.refine(window, candidates, state["marks"])
+            following["support"] = tf.where(is_new_mark, support[:, None], state["support"])
         following |= {
             "triggers": triggers,
-            "marks": tf.where(is_new_mark[..., None], window[:, None], state["marks"]),
+            "marks": tf.where(is_new_mark[..., None], box[:, None], state["marks"]),
             "found": state["found"] | is_hit,
         }
         return following, REWARDS[self._settings.reward_scheme](event), is_over

@@ -35,7 +35,7 @@ def draw_boxes(image: Image.Image, boxes: ArrayLike, colour: str = _FOUND) -> Im
 
 
 class Canvas:
-    """Frames of one search: targets in green, the window in yellow and triggered boxes in pink."""
+    """Frames of one search: targets in green, the window in yellow and found boxes in pink."""
 
     def __init__(self, image: Image.Image, search: Search) -> None:
         self._search = search
@@ -60,5 +60,6 @@ class Canvas:
             is_trigger = names[action] == "trigger"
             if is_trigger:
                 count += 1
-            frame = self.frame(window, trace.boxes[:count], f"step {step}: {names[action]}")
+            found = trace.boxes[:count][trace.kept[:count]]
+            frame = self.frame(window, found, f"step {step}: {names[action]}")
             yield from [frame] * (_HELD_FRAMES if is_trigger or step == trace.length else 2)

@@ -20,6 +20,7 @@ from .dataset.views import resize
 from .drawing import draw_boxes
 from .features.perception import Perception
 from .play import play_board
+from .regressor import refine
 
 
 class Finder:
@@ -34,16 +35,20 @@ class Finder:
         self, image: tf.Tensor, sentence: tf.Tensor | None = None, features: tf.Tensor | None = None
     ) -> dict[str, tf.Tensor]:
         perception, settings = self._perception, self._settings
+        nothing = tf.zeros([1, 1, 4])
         inputs = (resize(image, settings.image_size) if features is None else features)[None]
         query = (
             tf.zeros([1, 1]) if sentence is None else perception.reduce_sentences(sentence[None])
         )
+        looks = [inputs, inputs[:, :, ::-1]] if perception.looks_twice else [inputs]
         if settings.view == "features":
-            inputs = perception.features(inputs)
-        board = Board(perception.maps(inputs, query), query, tf.zeros([1, 1, 4]))
-        trace = play_board(self._policy, settings, board)
+            looks = tf.split(perception.features(tf.concat(looks, 0)), len(looks))
+        maps, candidates = perception.look(looks, query)
+        trace = play_board(self._policy, settings, Board(maps, query, nothing, candidates))
         # An expression always describes something, so its last window answers even untriggered.
-        boxes = trace.last if settings.has_query else trace.boxes[0, : trace.count[0]]
+        boxes = trace.last if settings.has_query else trace.boxes[0][trace.kept[0]]
+        if settings.has_query and tf.is_tensor(candidates):
+            boxes, _ = refine(boxes, candidates, nothing)
         size = tf.cast(tf.gather(tf.shape(image), [1, 0, 1, 0]), tf.float32)
         return {"boxes": boxes * size, "triggered": trace.count[0] > 0}
 
@@ -58,7 +63,6 @@ class Finder:
             perception.check_image_encoder()
             if self._supplied_features:
                 specs["features"] = tf.TensorSpec(self._supplied_features.shape, name="features")
-        _ = perception.maps  # The guide cannot be built while a function is traced.
         return compiled(self._find, xla=False).get_concrete_function(**specs)
 
     def _sentence(self, query: str | None, say: Callable[[str], None]) -> dict[str, np.ndarray]:

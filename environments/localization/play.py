@@ -10,6 +10,8 @@ from ..task import Policy
 from .box_search import Board, BoxSearch
 from .settings import SearchSettings
 
+_LEAST_SUPPORT = 0.22
+
 
 class Trace(NamedTuple):
     """What happened in N searches, as tensors or arrays.
@@ -17,7 +19,8 @@ class Trace(NamedTuple):
     Attributes:
         windows, actions: [N, steps, 4] and [N, steps]: each action, and the window it was taken in.
         length, reward: [N]. Entries past `length` mean nothing.
-        boxes, count: [N, trigger limit, 4] and [N]: the windows that were triggered, in order.
+        boxes, count: [N, trigger limit, 4] and [N]: the box of each trigger, in order.
+        kept: [N, trigger limit]: which of those are in the answer.
         last: [N, 4]: the window at the end.
     """
 
@@ -27,7 +30,18 @@ class Trace(NamedTuple):
     reward: Nest
     boxes: Nest
     count: Nest
+    kept: Nest
     last: Nest
+
+
+def _kept(state: Nest) -> tf.Tensor:
+    """The boxes that the regressor supports, or else the first."""
+    order = tf.range(state["marks"].shape[1])
+    is_found = order < state["triggers"][:, None]
+    if "support" not in state:
+        return is_found
+    is_supported = state["support"] >= _LEAST_SUPPORT
+    return is_supported | (is_found & (order == 0) & ~tf.reduce_any(is_supported, 1, True))
 
 
 def play_board(policy: Policy, settings: SearchSettings, board: Board) -> Trace:
@@ -77,6 +91,7 @@ def play_board(policy: Policy, settings: SearchSettings, board: Board) -> Trace:
         reward=last["reward"],
         boxes=last["state"]["marks"],
         count=last["state"]["triggers"],
+        kept=_kept(last["state"]),
         last=last["state"]["window"],
     )
 
@@ -89,6 +104,7 @@ def split_trace(trace: Trace) -> list[Trace]:
             windows=row.windows[: row.length],
             actions=row.actions[: row.length],
             boxes=row.boxes[: row.count],
+            kept=row.kept[: row.count],
         )
         for row in rows
     ]

@@ -40,13 +40,14 @@ def share_interval(hits: int, count: int) -> list[float]:
 
 
 def search_scores(traces: Sequence[Trace], searches: Sequence[Search], trigger: int) -> dict:
-    """The scores up to each first trigger. A search without one is a miss, with an IoU of 0."""
-    first, best = np.zeros((2, len(traces)))
+    """The scores of each first box. A search without one is a miss, with an IoU of 0."""
+    first, own, best = np.zeros((3, len(traces)))
     for index, (trace, search) in enumerate(zip(traces, searches, strict=True)):
         end = np.argmax(trace.actions == trigger) + 1 if trace.count else None
         windows = trace.windows[:end] if trace.count else [*trace.windows, trace.last]
         path = ious(windows, search.targets).max(1)
-        first[index], best[index] = path[-1] if trace.count else 0, path.max()
+        own[index], best[index] = path[-1] if trace.count else 0, path.max()
+        first[index] = ious(trace.boxes[trace.kept][:1], search.targets).max(initial=0)
     return summarize_episodes([t.reward for t in traces], [t.length for t in traces]) | {
         "accuracy": float(np.mean(first >= HIT)),
         "accuracy_ci95": share_interval(int(np.sum(first >= HIT)), len(first)),
@@ -54,6 +55,8 @@ def search_scores(traces: Sequence[Trace], searches: Sequence[Search], trigger: 
         "triggered": float(np.mean([trace.count > 0 for trace in traces])),
         "iou_mean": float(first.mean()),
         "iou_median": float(np.median(first)),
+        "search_accuracy": float(np.mean(own >= HIT)),
+        "search_iou_mean": float(own.mean()),
         "best_iou_mean": float(best.mean()),
     }
 

@@ -10,6 +10,7 @@ IMAGE_ENCODER = "hf://timm/resnet18.a1_in1k"
 SENTENCE_ENCODER = "hf://sentence-transformers/all-MiniLM-L6-v2"
 MAX_OBSERVATION_VALUES = 2**20
 _FEATURES = equals("view", "features")
+_GUIDE = Need("a guide", lambda run: run.view == "features" and run.guide_updates)
 
 
 def _fixed(default: Any, help: str, **rules: Any) -> Any:
@@ -116,14 +117,26 @@ class SearchSettings(Settings):
         low=0,
         needs=_FEATURES,
     )
-
-    guide_noise: float = _fixed(
-        0.3,
-        "Fraction of channels zeroed for the maps that the agent trains on, so that the guide "
-        "makes errors there as it does on new photos.",
+    box_regressor: bool = _fixed(
+        True,
+        "Have the guide predict boxes too, and replace each found window by the one nearby.",
+        needs=_GUIDE,
+    )
+    unseen_share: float = _fixed(
+        0.25,
+        "Fraction of the training photos that the guide meets only late. The agent trains on its "
+        "earlier maps of those, which have the errors that it makes on new photos.",
         low=0,
         high=0.9,
-        needs=Need("a guide", lambda run: run.view == "features" and run.guide_updates),
+        needs=_GUIDE,
+    )
+    guide_noise: float = _fixed(
+        0.0,
+        "Fraction of channels zeroed for the maps that the agent trains on, so that the guide "
+        "makes more errors there.",
+        low=0,
+        high=0.9,
+        needs=_GUIDE,
     )
 
     view: str = _fixed(

@@ -17,22 +17,23 @@ from ...data.loops import compiled
 from ..environment import Environment
 from ..graph import GraphEnvironment
 from ..task import Policy, Task, TaskContext
-from . import guidance, scores
-from .box_search import Board, BoxSearch, action_names
+from . import scores
+from .baseline import fit_regression
+from .box_search import BoxSearch, action_names
 from .dataset.pages import Pages
 from .dataset.queries import mirrored
 from .dataset.searches import Searches
 from .dataset.splits import PhotoSource
-from .dataset.views import View, augment
+from .dataset.views import View, augment, unseen_first
 from .drawing import Canvas
 from .encoders import Networks
-from .features.perception import Perception
+from .features.perception import EARLY_GUIDE, Perception
 from .finder import Finder
 from .play import Trace, play_board, split_trace
-from .regression import fit_regression
 from .settings import SearchSettings
 
 _BATCH = {"features": 512, "pixels": 16}
+_FEWEST_PICTURES = 500
 
 
 class Localization(Task):
@@ -69,27 +70,46 @@ class Localization(Task):
 
     @functools.cached_property
     def training(self) -> Searches:
-        """The searches to train on. The first call of a run fits its perception."""
-        settings, context, perception = self._settings, self._context, self.perception
+        """The searches on the training photos. The first call of a run fits its perception."""
+        settings, perception = self._settings, self.perception
         photos = self._source.photos("train")
         is_augmented = settings.data and "images" not in perception.encoders.supplied
         most = settings.augment_to if is_augmented else 0
         views = augment(photos, most, most >= 2 * len(photos) and self._mirrors(photos))
         searches = Searches(views, perception, is_training=True)
         if not perception.is_saved:
-            guides = {"guide": perception.guide} if settings.is_guided else {}
-            for guide in guides.values():
-                searches.teach(guide, guidance.guide_loss, context.seed, context.say)
-            perception.save(**guides)
+            self._fit_guide(searches)
         return searches
+
+    def _fit_guide(self, searches: Searches) -> None:
+        settings, context, perception = self._settings, self._context, self.perception
+        guides, early = {}, None
+        if settings.is_guided:
+            order, unseen = unseen_first(searches.views, settings.unseen_share)
+            guides["guide"] = perception.guide()
+            if unseen:
+                guides[EARLY_GUIDE] = perception.guide(EARLY_GUIDE)
+                early = guides[EARLY_GUIDE], order[unseen:]
+            searches.teach(guides["guide"], context.seed, context.say, early)
+        perception.save(**guides)
+
+    def _practice(self) -> Searches:
+        """The agent's: those that the early guide has not seen, and others if they are few."""
+        searches = self.training
+        if not self.perception.has_saved(EARLY_GUIDE):
+            return searches
+        order, unseen = unseen_first(searches.views, self._settings.unseen_share)
+        views = [searches.views[index] for index in order[: max(unseen, _FEWEST_PICTURES)]]
+        return Searches(views, self.perception, is_training=True)
 
     @functools.cached_property
     def pages(self) -> Pages:
-        """The training searches that are in memory."""
-        pages = Pages(self.training, self._settings.memory_mb, self._context.seed)
-        is_paged = pages.slots < len(self.training)
+        """The agent's training searches that are in memory."""
+        searches = self._practice()
+        pages = Pages(searches, self._settings.memory_mb, self._context.seed)
+        is_paged = pages.slots < len(searches)
         share = f", {pages.slots:,} in memory at a time" if is_paged else ""
-        self._context.say(f"Training on {len(self.training):,} searches{share}.")
+        self._context.say(f"Training on {len(searches):,} searches{share}.")
         return pages
 
     def dynamics(self) -> BoxSearch:
@@ -135,7 +155,7 @@ class Localization(Task):
         for start in range(0, len(indices), size):
             batch = slice(start, start + size)
             board = searches.board(indices[batch], asked=None if asked is None else asked[batch])
-            inputs = policy, Board(*map(tf.constant, board))
+            inputs = policy, tf.nest.map_structure(tf.constant, board)
             # Each batch size has its own trace, which a plain call would warn about.
             traces += split_trace(self._play.get_concrete_function(*inputs)(*inputs))
         return traces
@@ -156,7 +176,7 @@ class Localization(Task):
         traces = self._traces(policy, searches, indices)
         result = scores.search_scores(traces, items, trigger)
         if not settings.has_query:
-            result |= scores.word_scores([trace.boxes for trace in traces], items)
+            result |= scores.word_scores([trace.boxes[trace.kept] for trace in traces], items)
         others = {"still": scores.still_scores(items)}
         if settings.baselines and settings.view == "features":
             others["regression"] = scores.box_scores(self._regression(searches, indices), items)

@@ -14,6 +14,8 @@ _BEFORE_THEY_EXISTED = {
     "agent_version": 1,
     "precision": "float32",
     "policy_batch_share": 1.0,
+    "box_regressor": False,
+    "unseen_share": 0.0,
 }
 
 

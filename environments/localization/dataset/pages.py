@@ -1,6 +1,7 @@
 """The part of the training searches that is in memory."""
 
 import numpy as np
+import tensorflow as tf
 
 from ....data import tensors
 from ..box_search import Board
@@ -21,7 +22,7 @@ class Pages:
 
     def __init__(self, searches: Searches, memory_mb: int, seed: int) -> None:
         self._searches, self._seed = searches, seed
-        row_bytes = sum(part.nbytes for part in searches.board(np.arange(1)))
+        row_bytes = sum(part.nbytes for part in tf.nest.flatten(searches.board(np.arange(1))))
         self.slots = min(len(searches), max(memory_mb * 2**20 // row_bytes, 1))
         self.steps = _STEPS_PER_SLOT * self.slots if self.slots < len(searches) else None
         # A picture's searches stay together, so that its features are read once for all of them.

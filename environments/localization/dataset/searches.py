@@ -6,15 +6,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from .. import guidance
+from ....data.loops import compiled
+from ....data.transition import Nest
+from .. import guidance, regressor
 from ..box_search import Board
 from ..features.perception import Perception
-from .views import Search, View
+from .views import WHOLE, Search, View
 
 MAX_TARGETS = 64
 _BATCH = 64
 _QUERIES_PER_PICTURE = 5
 _GUIDE_EPOCHS = 15
+_EARLY_UPDATES = 0.7
 
 
 class Searches:
@@ -34,7 +37,8 @@ class Searches:
         is_training: bool = False,
     ) -> None:
         self.views = views
-        self._perception = perception
+        self._perception, self._is_training = perception, is_training
+        self._traced_look: Callable | None = None
         settings = perception.settings
         per_view = [view.searches(settings.has_query) for view in views]
         self.items: list[Search] = [search for searches in per_view for search in searches]
@@ -51,10 +55,16 @@ class Searches:
                 perception.fit_sentences(sentences)
             if settings.view == "features":
                 perception.fit_images(views)
+            if settings.is_guided and settings.box_regressor and any(v.is_mirrored for v in views):
+                perception.fit_mirror(sentences)
         distinct, self._sentence_of = np.unique(np.array(sentences, object), return_inverse=True)
         self._queries = perception.queries(distinct.tolist())
+        looks_twice = perception.looks_twice and not is_training
+        self._looks = 1 + looks_twice
         if settings.view == "features":
-            self._cache, self._rows = perception.cache(views)
+            twins = [view._replace(is_mirrored=True) for view in views if looks_twice]
+            self._cache, rows = perception.cache([*views, *twins])
+            self._rows = rows.reshape(self._looks, -1)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -63,12 +73,15 @@ class Searches:
         """The picture that a search is on."""
         return self.views[int(self.view_of[index])]
 
-    def features(self, views: np.ndarray) -> np.ndarray:
-        """The cached features, or else the pixels, of the views with these indices."""
+    def features(self, views: np.ndarray, look: int = 0) -> np.ndarray:
+        """The cached features, or else the pixels, of the views with these indices.
+
+        The second `look` is at their mirror images.
+        """
         settings = self._perception.settings
         distinct, order = np.unique(views, return_inverse=True)
         if settings.view == "features":
-            return self._cache.read(self._rows[distinct])[order]
+            return self._cache.read(self._rows[look, distinct])[order]
         return np.stack([self.views[index].pixels(settings.image_size) for index in distinct])[
             order
         ]
@@ -93,34 +106,63 @@ class Searches:
         """
         settings = self._perception.settings
         queries = self.queries(indices if asked is None else asked)
-        maps = np.zeros(0)
+        maps, candidates = np.zeros(0), []
         for start in range(0, len(indices), _BATCH):
             batch = slice(start, start + _BATCH)
-            features = tf.constant(self.features(self.view_of[indices[batch]]))
-            if noise and settings.is_guided:
-                kept = guidance.drop_channels(noise, features.shape, settings.guide_noise)
-                features = tf.cast(features, tf.float32) * kept
-            part = self._perception.maps(features, tf.constant(queries[batch])).numpy()
+            views = self.view_of[indices[batch]]
+            features = [self.features(views, look) for look in range(self._looks)]
+            if noise and settings.is_guided and settings.guide_noise:
+                kept = guidance.drop_channels(noise, features[0].shape, settings.guide_noise)
+                features = [(features[0] * kept).astype(np.float16)]
+            part, boxes = self._look(features, queries[batch])
             if not start:
-                maps = np.empty((len(indices), *part.shape[1:]), part.dtype)
+                maps = np.empty((len(indices), *part.shape[1:]), part.dtype.as_numpy_dtype)
             maps[batch] = part
-        return Board(maps, queries, self.targets[indices])
+            candidates += tf.nest.flatten(boxes)
+        found = np.concatenate(candidates) if candidates else ()
+        return Board(maps, queries, self.targets[indices], found)
+
+    def _look(self, features: list[np.ndarray], queries: np.ndarray) -> tuple[tf.Tensor, Nest]:
+        def look(queries: tf.Tensor, *features: tf.Tensor) -> tuple[tf.Tensor, Nest]:
+            return self._perception.look(features, queries, is_training=self._is_training)
+
+        inputs = [tf.constant(part) for part in (queries, *features)]
+        if self._traced_look is None:
+            specs = (tf.TensorSpec([None, *part.shape[1:]], part.dtype) for part in inputs)
+            self._traced_look = compiled(look, xla=False).get_concrete_function(*specs)
+        return self._traced_look(*inputs)
 
     def teach(
-        self, guide: keras.Layer, loss: guidance.Loss, seed: int, say: Callable[[str], None]
+        self,
+        guide: keras.Layer,
+        seed: int,
+        say: Callable[[str], None],
+        early: tuple[keras.Layer, np.ndarray] | None = None,
     ) -> None:
-        """Trains a guide on these searches."""
+        """Trains a guide on these searches.
+
+        Args:
+            early: A copy of the guide, and the only views to learn from until it takes its weights.
+        """
         rng = np.random.default_rng(seed)
         firsts = np.cumsum(self._counts) - self._counts
         turns = np.arange(min(_QUERIES_PER_PICTURE, round(self._counts.mean())))
+        enough = max(_GUIDE_EPOCHS * len(self.views) // guidance.PICTURES_PER_UPDATE, 300)
+        updates = min(self._perception.settings.guide_updates or enough, enough)
+        late = int(_EARLY_UPDATES * updates)
 
-        def lesson() -> guidance.Lesson:
-            views = rng.integers(len(self.views), size=guidance.PICTURES_PER_UPDATE)
+        def lesson(number: int) -> guidance.Lesson:
+            if early and number == late:
+                early[0].set_weights(guide.get_weights())
+            pool = early[1] if early and number < late else len(self.views)
+            views = rng.choice(pool, guidance.PICTURES_PER_UPDATE)
             counts = self._counts[views, None]
             chosen = firsts[views, None] + (rng.integers(counts) + turns) % counts
             return self.features(views), self.queries(chosen), self.targets[chosen]
 
-        enough = max(_GUIDE_EPOCHS * len(self.views) // guidance.PICTURES_PER_UPDATE, 300)
-        updates = min(self._perception.settings.guide_updates or enough, enough)
+        has_boxes = guide.outputs == regressor.OUTPUTS
+        loss = regressor.regression_loss if has_boxes else guidance.guide_loss
         say(f"Learning from the labelled boxes for {updates:,} updates.")
-        say(f"The loss ended at {guidance.teach(guide, loss, lesson, updates, rng):.3f}.")
+        zooms = any(view.region != WHOLE for view in self.views)
+        last = guidance.teach(guide, loss, lesson, updates, rng, zooms=zooms)
+        say(f"The loss ended at {last:.3f}.")

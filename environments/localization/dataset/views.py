@@ -10,6 +10,7 @@ import tensorflow as tf
 from PIL import Image
 
 from ....data.images.photos import Corners, Photo
+from ....data.labels.dataset import hold_out
 from .queries import mirrored
 
 WHOLE = (0.0, 0.0, 1.0, 1.0)
@@ -97,3 +98,11 @@ def augment(photos: Sequence[Photo], most: int, mirror: bool) -> list[View]:
             region = (float(left), float(top), float(right), float(bottom))
             views.append(View(photo, region, mirror and number % 2 == 1))
     return views
+
+
+def unseen_first(views: Sequence[View], share: float) -> tuple[np.ndarray, int]:
+    """The views' indices, with those of that share of the photos first, and how many those are."""
+    others, held = hold_out([view.photo for view in views], share)
+    digests = {photo.digest for photo in held} if share and others else set()
+    is_seen = [view.photo.digest not in digests for view in views]
+    return np.argsort(is_seen, kind="stable"), is_seen.count(False)

@@ -15,18 +15,22 @@ from ....data.files.outputs import new_file
 from ....data.files.text import plain
 from ....data.images.feature_cache import FeatureCache
 from ....data.loops import compiled
+from ....data.transition import Nest
 from ...task import TaskContext
-from .. import guidance
+from .. import guidance, regressor
+from ..dataset.queries import mirrored
 from ..dataset.views import View
 from ..encoders import Encoders, Networks
 from ..geometry import summed_areas
 from ..settings import ExpressionSettings, SearchSettings
 from .caches import Caches
-from .projection import principal_components, project
+from .maps import guided_maps
+from .projection import nearest_affine_map, principal_components, project
 
 _FIT_PICTURES, _FIT_CELLS, _FIT_SENTENCES, _BATCH = 96, 200, 10_000, 8
 _MOST_TEMPLATES = 100
 _FILE = "perception.npz"
+EARLY_GUIDE = "early_guide"
 
 
 class Perception:
@@ -45,6 +49,7 @@ class Perception:
         self.encoders, self.caches = Encoders(context, networks), Caches(context)
         self._make_guide = lambda outputs: networks.Guide(outputs, context.seed)
         self._query_size = settings.query_size if isinstance(settings, ExpressionSettings) else 1
+        self._guides: dict[str, keras.Layer] = {}
         self._checked: set[str] = set()
         self._vectors: dict[str, np.ndarray] = {}
         self.fitted: dict[str, np.ndarray] = {}
@@ -110,12 +115,12 @@ class Perception:
     def _compiled_stages(self) -> Callable[[np.ndarray], list[tf.Tensor]]:
         if "images" not in self.encoders.supplied:
             _ = self.encoders.images  # A model cannot be loaded while a function is traced.
-        return compiled(self._stages)
+        return compiled(self._stages, xla=False)  # On a CPU, XLA's convolutions are slower.
 
     def _run_stages(self, views: Sequence[View]) -> list[tf.Tensor]:
         self.check_image_encoder()
         inputs = self.inputs(views)
-        # Each new batch size would compile the backbone again.
+        # Each new batch size would trace the backbone again.
         stages = self._compiled_stages(np.resize(inputs, (_BATCH, *inputs.shape[1:])))
         return [stage[: len(views)] for stage in stages]
 
@@ -180,6 +185,18 @@ class Perception:
             distinct if len(distinct) <= _MOST_TEMPLATES else [], str
         )
 
+    def fit_mirror(self, sentences: Sequence[str]) -> None:
+        """Has `look` see mirror images too. Their queries are linear in the given ones, since an
+        export is handed a vector and not the words."""
+        chosen = sorted(set(sentences))[:: len(set(sentences)) // _FIT_SENTENCES + 1]
+        goals = self.queries(list(map(mirrored, chosen)))
+        self.fitted["mirror"] = nearest_affine_map(self.queries(chosen), goals)
+
+    @property
+    def looks_twice(self) -> bool:
+        """Whether a new photo is also seen in a mirror."""
+        return "mirror" in self.fitted
+
     def reduce_sentences(self, vectors: np.ndarray | tf.Tensor) -> tf.Tensor:
         """Sentence vectors -> queries [N, query_size]."""
         return project(tf.convert_to_tensor(vectors), self.fitted["sentence"])
@@ -202,27 +219,30 @@ class Perception:
         """Whether the run keeps a network of this name."""
         return f"{name}/0" in self.fitted
 
-    @functools.cached_property
-    def guide(self) -> keras.Layer:
-        """The network whose map the agent sees."""
-        return self.network("guide", guidance.OUTPUTS)
+    def guide(self, name: str = "guide") -> keras.Layer:
+        """The network whose map the agent sees or, as `EARLY_GUIDE`, its earlier state."""
+        if name not in self._guides:
+            outputs = regressor.OUTPUTS if self.settings.box_regressor else guidance.OUTPUTS
+            with tf.init_scope():  # It may be first needed while a function is traced.
+                self._guides[name] = self.network(name, outputs)
+        return self._guides[name]
 
-    def _tables(self, features: tf.Tensor, queries: tf.Tensor) -> tf.Tensor:
-        """The summed-area tables that `BoxSearch` reads."""
-        if self.settings.is_guided:
-            features = tf.sigmoid(self.guide(features, queries[:, None])[:, 0])
-        return summed_areas(features)
+    def look(
+        self, features: Sequence[tf.Tensor], queries: tf.Tensor, *, is_training: bool = False
+    ) -> tuple[tf.Tensor, Nest]:
+        """The `maps` and `candidates` of a `Board`. Pixels pass through as they are.
 
-    @functools.cached_property
-    def maps(self) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
-        """From features and queries to what `BoxSearch` reads. Pixels pass through as they are."""
+        Args:
+            features: Of some pictures and, optionally, of their mirror images.
+            is_training: Whether they are for the agent to learn from, and so need no candidates.
+        """
         if self.settings.view == "pixels":
-            return lambda pixels, _: pixels
-        if self.settings.is_guided:
-            _ = self.guide  # It cannot be built while a function is traced.
-        specs = (
-            tf.TensorSpec([None, *self.fitted["map_shape"]]),
-            tf.TensorSpec([None, self._query_size]),
-        )
-        tables = compiled(self._tables, xla=False).get_concrete_function(*specs)
-        return lambda features, queries: tables(tf.cast(features, tf.float32), queries)
+            return features[0], ()
+        features = [tf.cast(part, tf.float32) for part in features]
+        if not self.settings.is_guided:
+            return summed_areas(features[0]), ()
+        guide = self.guide(EARLY_GUIDE if is_training and self.has_saved(EARLY_GUIDE) else "guide")
+        logits = [guide(features[0], queries[:, None])[:, 0]]
+        for part in features[1:]:
+            logits.append(guide(part, project(queries, self.fitted["mirror"])[:, None])[:, 0])
+        return guided_maps(logits, with_candidates=not is_training)

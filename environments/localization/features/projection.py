@@ -24,6 +24,14 @@ def principal_components(rows: np.ndarray, size: int) -> np.ndarray:
     return np.vstack([matrix, -mean @ matrix]).astype(np.float32)
 
 
+def nearest_affine_map(rows: np.ndarray, goals: np.ndarray) -> np.ndarray:
+    """For `project`: takes rows to their goals, and is the identity where they say nothing."""
+    inputs = np.column_stack([rows, np.ones(len(rows))])
+    ridge = 1e-3 * len(rows) * np.eye(inputs.shape[1])
+    change = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ (goals - rows))
+    return (np.eye(*change.shape) + change).astype(np.float32)
+
+
 def project(values: tf.Tensor, projection: np.ndarray) -> tf.Tensor:
     """Applies `principal_components` to the last axis; an empty map only pads with zeros."""
     if len(projection):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from lockstep.environments.localization import geometry, guidance, regression
+from lockstep.environments.localization import geometry, guidance, regressor
 from lockstep.environments.localization.features.projection import principal_components, project
 
 FINE = 60
@@ -79,7 +79,7 @@ def test_a_cells_box_reaches_out_from_its_centre():
     logits = np.zeros((1, 2, 4, 6), "f")
     logits[..., 2:] = np.log(reach / (1 - reach)) - 1
     np.testing.assert_allclose(
-        regression.cell_boxes(logits)[0, 1, 1], [0.275, 0.55, 0.675, 1.15], 1e-5
+        regressor.cell_boxes(logits)[0, 1, 1], [0.275, 0.55, 0.675, 1.15], 1e-5
     )
 
 

@@ -1,0 +1,39 @@
+"""From the guide's outputs to the map that an agent searches, and the regressor's candidates."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from ....data.transition import Nest
+from .. import guidance, regressor
+from ..geometry import summed_areas
+
+_SHARPNESS = 8
+
+
+def _mirror_boxes(boxes: tf.Tensor) -> tf.Tensor:
+    left, top, right, bottom = tf.unstack(boxes, axis=-1)
+    return tf.stack([1 - right, top, 1 - left, bottom], -1)
+
+
+def guided_maps(looks: Sequence[tf.Tensor], *, with_candidates: bool) -> tuple[tf.Tensor, Nest]:
+    """The `maps` and the `candidates` of a `Board`.
+
+    Args:
+        looks: The guide's logits [N, H, W, outputs] for some pictures and, if there are two, for
+            their mirror images.
+    """
+    marks = [tf.sigmoid(logits[..., : guidance.OUTPUTS]) for logits in looks]
+    upright = [marks[0], *(mirrored[:, :, ::-1] for mirrored in marks[1:])]
+    mean = tf.reduce_mean(upright, 0)
+    if looks[0].shape[-1] == guidance.OUTPUTS:
+        return summed_areas(mean), ()
+    # Means over a coarse grid would hide which of several centres is the highest.
+    centres = mean[..., 1:]
+    peak = (centres / (tf.reduce_max(centres, (1, 2), keepdims=True) + 1e-12)) ** _SHARPNESS
+    tables = summed_areas(tf.concat([mean, peak], -1))
+    if not with_candidates:
+        return tables, ()
+    boxes, *others = map(regressor.cell_boxes, looks)
+    scores = [mark[..., 1] for mark in marks]
+    return tables, regressor.vote(scores, [boxes, *map(_mirror_boxes, others)])
