@@ -1,8 +1,9 @@
 PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
+PYTEST = $(BIN)/pytest -q --durations=10 --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-all lint docs
 
 demo: $(VENV)/.ready
 	$(BIN)/lockstep train --agent=ppo --env=CartPole-v1 --logdir=run
@@ -10,7 +11,10 @@ demo: $(VENV)/.ready
 	$(BIN)/lockstep export --logdir=run --output=policy
 
 test: $(VENV)/.ready
-	$(BIN)/pytest -q --durations=10 --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	$(PYTEST) -m "not slow"
+
+test-all: $(VENV)/.ready
+	$(PYTEST)
 
 docs: $(VENV)/.ready
 	$(BIN)/python -m mkdocs build --strict

@@ -98,12 +98,14 @@ def test_the_client_finds_the_mask_wherever_the_environment_keeps_it(trainer, tm
     assert len(set(from_info)) > 1
 
 
+@pytest.mark.slow
 def test_five_lines_learn_an_environment_of_ones_own(python, tmp_path):
     # The door is 4 steps away on average.
     assert last_number(python("five_lines.py")) > -4.6
     assert (tmp_path / "corridor_policy" / "saved_model.pb").exists()
 
 
+@pytest.mark.slow
 def test_fresh_processes_resume_evaluate_and_export_a_run_of_ones_own_code(lockstep, python):
     env = "--env=corridor:Corridor"
     lockstep("train", env, "--network=corridor:network", "--logdir=run", "--steps=10000")
@@ -115,6 +117,7 @@ def test_fresh_processes_resume_evaluate_and_export_a_run_of_ones_own_code(locks
     assert "Wrote" in lockstep("export", "--logdir=run", "--output=policy.tflite").stdout
 
 
+@pytest.mark.slow
 def test_a_trunk_moves_to_another_action_space(python):
     output = python("move_a_trunk.py", "64")
     assert "normalizer, policy/0, policy/1." in output
@@ -129,5 +132,6 @@ def test_stock_drivers_run_our_policy_and_load_its_export(python, tmp_path):
 
 
 @needs_tf_agents
+@pytest.mark.slow
 def test_the_stock_dqn_learns_with_our_network(python):
     assert last_number(python("tf_agents_dqn.py")) > 150

@@ -75,6 +75,7 @@ def test_a_run_notices_another_encoder(trained, tmp_path):
         next(run.predict(trained[1], query="the dog"))
 
 
+@pytest.mark.slow
 def test_the_original_network_trains_at_full_size_on_the_users_features(tmp_path):
     rng = np.random.default_rng(0)
     with h5py.File(tmp_path / "own.h5", "w") as file:

@@ -30,6 +30,7 @@ def defense(data, tmp_path_factory):
     )  # fmt: skip
 
 
+@pytest.mark.slow
 def test_a_defence_cloned_from_plays_beats_the_rule_on_other_games(defense):
     scores = defense.evaluate()
     assert scores["episodes"] == 12
@@ -37,6 +38,7 @@ def test_a_defence_cloned_from_plays_beats_the_rule_on_other_games(defense):
     assert scores["speed_mean"] == pytest.approx(scores["real_speed_mean"], rel=0.3)
 
 
+@pytest.mark.slow
 def test_gail_alone_learns_how_the_real_defenders_move(tmp_path):
     # They speed up towards the baseline. Keeping the first velocity, as an untrained policy does,
     # has 0.86 of the error of standing still.

@@ -53,6 +53,7 @@ def newest(folder):
     return checkpoint.read(checkpoint.shapes())
 
 
+@pytest.mark.slow
 def test_gail_falls_as_an_expert_that_always_pushes_left_does(fit, always_left):
     run = fit(demonstrations=always_left, steps=12_800, learning_rate=3e-3, **GAIL)
     first, *_, last = rows_of(run)
@@ -80,6 +81,7 @@ def test_the_reward_changes_nothing_that_gail_learns_nor_the_best_checkpoint(fit
     probes.assert_same(probes.weights(plain.agent), probes.weights(negated.agent))
 
 
+@pytest.mark.slow
 def test_staged_paged_gail_resumes_exactly(trainer, always_left, tmp_path):
     stages = [
         {"steps": 192, "max_episode_steps": 2, "critic_window": 1},

@@ -26,6 +26,7 @@ def test_tours_are_learned(tours):
     assert tours.evaluate(episodes=50)["optimality_ratio"] > 0.96
 
 
+@pytest.mark.slow
 def test_matching_is_learned_and_carries_over_to_more_items(tmp_path):
     np.save(tmp_path / "larger.npy", np.random.default_rng(0).random((50, 2, 15, 2)))
     run = fit(
@@ -66,6 +67,7 @@ def test_a_reward_of_nan_stops_training_with_the_cause(tmp_path):
         fit(env="lockstep/Permutation-v0", logdir=tmp_path, **functions, **BRIEFLY)
 
 
+@pytest.mark.slow
 def test_the_scheduling_example_beats_its_rules(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path), "--steps=5000", "--instances=10"])
     runpy.run_path(str(Path(__file__).parents[3] / "examples/scheduling.py"), run_name="__main__")

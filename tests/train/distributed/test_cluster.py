@@ -132,6 +132,7 @@ def kill_and_restart():
 
 
 @needs_namespace
+@pytest.mark.slow
 def test_a_killed_worker_stops_the_other_and_the_run_resumes_with_two_or_none(isolated, tmp_path):
     isolated(kill_and_restart)
     steps = [row["step"] for row in read_rows(tmp_path / "run" / "metrics.jsonl")]

@@ -25,6 +25,7 @@ def run_through(driver):
     ],
     ids=lambda settings: settings.get("agent", ""),
 )
+@pytest.mark.slow
 def test_a_restarted_driver_gives_the_run_that_a_new_one_does(trainer, monkeypatch, fixed, varied):
     used, new = (trainer(**fixed, **given)._parts.driver for given in ({}, OTHER | varied))
     first = run_through(used)

@@ -17,6 +17,7 @@ from lockstep.train.outputs import panels
 from lockstep.train.storage.checkpoints import Checkpoints
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_weights_in_process_and_with_workers(fit):
     here, workers, other = (
         probes.weights(fit(agent="a3c", **own).agent)
@@ -36,6 +37,7 @@ def test_a_seed_gives_the_same_weights_in_process_and_with_workers(fit):
     [{"recurrent_size": 4}, {"agent": "sac", "env": "Pendulum-v1", "max_episode_steps": 9}],
     ids=str,
 )
+@pytest.mark.slow
 def test_both_drivers_learn_the_same_weights(fit, monkeypatch, settings):
     monkeypatch.setattr(choice, "_forking_pays", lambda agent: True)
     ours, stock = (
@@ -46,6 +48,7 @@ def test_both_drivers_learn_the_same_weights(fit, monkeypatch, settings):
 
 
 @pytest.mark.parametrize("simulator", ["graph", "gymnasium"])
+@pytest.mark.slow
 def test_learning_on_two_cores_gives_what_it_gives_on_one(trainer, monkeypatch, simulator):
     monkeypatch.setattr(choice, "_forking_pays", lambda agent: forks)
     results = []
@@ -59,6 +62,7 @@ def test_learning_on_two_cores_gives_what_it_gives_on_one(trainer, monkeypatch, 
         np.testing.assert_allclose(results[1][name], value, atol=1e-4, err_msg=name)
 
 
+@pytest.mark.slow
 def test_acting_row_by_row_gives_the_same_run(fit, monkeypatch):
     whole = probes.weights(fit(agent="a2c", recurrent_size=4).agent)
     monkeypatch.setattr(collectors, "_LONG_RUN", 0)
@@ -71,6 +75,7 @@ def test_convolutions_learn_outside_xla_on_a_cpu(trainer):
     assert not trainer(env=probes.BrightCorner)._parts.driver.xla
 
 
+@pytest.mark.slow
 def test_a3c_acts_while_it_learns_and_lags_one_unroll_on_either_path(fit, monkeypatch):
     fused = fit(agent="a3c", log_every=256, steps=640)
     learners, learn = set(), driver.StepwiseDriver._learn_from
@@ -160,6 +165,7 @@ def test_the_episode_log_matches_a_plain_loop():
     np.testing.assert_allclose(sorted(zip(*log.take(), strict=True)), sorted(expected))
 
 
+@pytest.mark.slow
 def test_edits_to_hyper_txt_apply_are_logged_and_survive_a_resume(fit, tmp_path, capsys):
     edits = {
         64: "learning_rat: 1\nentropy_beta: lots\n\ufeff",

@@ -106,6 +106,7 @@ def test_when_writing_fails_the_earlier_output_stays_and_one_message_says_why(ru
 
 
 @pytest.mark.parametrize("name", ["ppo_[64, 64]", "a*b?\\c %s {é}", os.fsdecode(b"latin\xe9")])
+@pytest.mark.slow
 def test_any_name_that_the_system_allows_works(fit, tmp_path, capsys, name):
     folder = tmp_path / name
     fit(**TINY, eval_every=4, max_episode_steps=3, logdir=folder)

@@ -13,6 +13,7 @@ PIXELS = {"env": probes.BrightCorner, "frame_stack": 2, "normalize_pixels": True
 
 @pytest.mark.parametrize("earlier_runs", [0, 1])
 @pytest.mark.parametrize("agent", ["ppo", "dqn"])
+@pytest.mark.slow
 def test_in_float32_it_learns_what_the_plain_graph_does(fit, monkeypatch, agent, earlier_runs):
     monkeypatch.setattr(programs._cache, "runs", earlier_runs)
     # A larger epsilon keeps Adam from magnifying the rounding errors in tiny gradients.
@@ -23,6 +24,7 @@ def test_in_float32_it_learns_what_the_plain_graph_does(fit, monkeypatch, agent,
         np.testing.assert_allclose(fast[name], value, atol=2e-4, rtol=1e-4, err_msg=name)
 
 
+@pytest.mark.slow
 def test_with_overlap_the_seed_alone_decides_the_weights(fit):
     how = PIXELS | {"agent": "dqn", "overlap": True, "downsample": 2}
     first, second = (probes.weights(fit(**how, log_every=every).agent) for every in (64, 192))

@@ -33,6 +33,7 @@ def python(code, folder, **variables):
     return result
 
 
+@pytest.mark.slow
 def test_a_run_keeps_to_the_second_of_two_devices(tmp_path):
     """TensorFlow's first choice, CPU:0, stands for a GPU that the run was told not to use."""
     code = """
@@ -86,6 +87,7 @@ def test_a_card_that_goes_unused_gets_the_install_command(trainer, monkeypatch, 
     assert 'pip install ".[gpu]"' in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_one_process_trains_without_posix_under_any_keras_backend(tmp_path):
     code = """
         import fcntl, os, select, signal, stat, sys
@@ -155,6 +157,7 @@ def test_a_slow_environment_delays_no_checkpoint_or_signal(fit, tmp_path, monkey
     assert (tmp_path / "checkpoints" / "8").exists()
 
 
+@pytest.mark.slow
 def test_a_finished_run_leaves_no_compiled_program_behind(tmp_path):
     code = """
         from lockstep.train import fit
@@ -171,6 +174,7 @@ def test_a_finished_run_leaves_no_compiled_program_behind(tmp_path):
     python(code, tmp_path)
 
 
+@pytest.mark.slow
 def test_runs_in_threads_learn_what_they_learn_alone_and_leave_stderr(fit):
     def train(seed):
         return probes.weights(fit(agent="a2c", env=probes.DelayedChoice, seed=seed, steps=64).agent)
@@ -240,6 +244,7 @@ def test_a_plain_variable_that_the_policy_reads_stays_live_and_is_saved(fit, mon
     assert run.agent.best_action(tf.zeros((1, 4)), ())[0] == 1
 
 
+@pytest.mark.slow
 def test_a_large_run_after_a_small_one_may_share_its_products_among_threads(tmp_path):
     code = """
         import glob

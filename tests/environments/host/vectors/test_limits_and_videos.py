@@ -68,6 +68,7 @@ def shaded(kind=SyncVectorEnv):
     ],
     ids=["object", "workers", "late resets"],
 )
+@pytest.mark.slow
 def test_a_video_follows_the_first_member(fit, env, tmp_path, monkeypatch):
     film, frames = panels.film, []
     monkeypatch.setattr(panels, "film", lambda *given: frames.extend(film(*given)) or iter(frames))
