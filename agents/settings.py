@@ -310,6 +310,9 @@ class ActorCriticSettings(PolicyGradientSettings):
         high=1,
     )
     normalize_advantages: bool = setting(True, "Standardise the advantages of each rollout.")
+    final_entropy_beta: float | None = setting(
+        None, "Move the entropy bonus's weight linearly to this by the end of the run.", low=0
+    )
     value_weight: float = setting(0.5, "Weight of the squared value error.", low=0)
     value_learning_rate: float | None = setting(
         None,

@@ -12,7 +12,14 @@ from ..data.errors import UsageError
 from ..data.spaces import map_space, replace_leaves
 from ..data.transition import Nest
 from .keras_models.defaults import keras_defaults
-from .language.embedding import SENTENCE_WIDTH, Sentence, SentenceEmbedding, TableRows
+from .language.embedding import (
+    SENTENCE_WIDTH,
+    Meaning,
+    Sentence,
+    SentenceEmbedding,
+    TableRows,
+    narrowed,
+)
 from .leaf_encoders import Grid, Image, grid_axes
 
 Builder = Callable[[spaces.Space, Sequence[int], str], keras.Model]
@@ -85,15 +92,19 @@ def conv_layers(image: keras.KerasTensor, if_large: _Convolutions = _NATURE) -> 
 def with_embeddings(
     builder: Builder, space: spaces.Space, hidden_sizes: Sequence[int], activation: str
 ) -> keras.Model:
-    """The builder's model, behind new embeddings for any tokens. It sees those as vectors."""
-    if not any(isinstance(leaf, TableRows) for leaf in leaf_spaces(space)):
+    """The builder's model, behind new layers that turn each sentence into a short vector."""
+    if not any(isinstance(leaf, TableRows | Meaning) for leaf in leaf_spaces(space)):
         return builder(space, hidden_sizes, activation)
 
     def embedded(_: tuple, leaf: spaces.Box) -> spaces.Box:
-        shape = (*leaf.shape[:-2], SENTENCE_WIDTH)
-        return Sentence(-np.inf, np.inf, shape) if isinstance(leaf, TableRows) else leaf
+        if not isinstance(leaf, TableRows | Meaning):
+            return leaf
+        frames = leaf.shape[: -2 if isinstance(leaf, TableRows) else -1]
+        return Sentence(-np.inf, np.inf, (*frames, SENTENCE_WIDTH))
 
     def embed(leaf: spaces.Box, value: keras.KerasTensor) -> keras.KerasTensor:
+        if isinstance(leaf, Meaning):
+            return narrowed(value)
         return SentenceEmbedding()(value) if isinstance(leaf, TableRows) else value
 
     inputs, model = (
@@ -110,7 +121,7 @@ def _is_map(leaf: spaces.Box) -> bool:
 def has_text_and_map(space: spaces.Space) -> bool:
     """Whether an encoded space has both a sentence, and a grid or a picture for it to gate."""
     found = leaf_spaces(space)
-    return any(isinstance(leaf, Sentence | TableRows) for leaf in found) and any(
+    return any(isinstance(leaf, Sentence | TableRows | Meaning) for leaf in found) and any(
         map(_is_map, found)
     )
 

@@ -65,7 +65,7 @@ def _leaf_encoder(kind: str, leaf: Leaf, how: Options, stacked: bool) -> LeafEnc
     if (kind == "text") != is_text(leaf):
         raise UsageError(f"The {kind} encoder does not suit {leaf}.")
     if isinstance(leaf, SentenceVector):
-        return SentenceVectorEncoder(leaf)
+        return SentenceVectorEncoder(leaf, how)
     if kind in ("text", "tokens"):
         return TokenEncoder(leaf, is_fixed=not how.learns_words)
     if kind in ("one_hot", "codes"):
@@ -157,7 +157,7 @@ class ObservationEncoder:
     def update(self, observation: Nest) -> None:
         """Adds a batch [N, ...] to the running statistics."""
         for leaf, value in self._pairs(observation):
-            if isinstance(leaf, VectorEncoder | ImageEncoder):
+            if isinstance(leaf, VectorEncoder | ImageEncoder | SentenceVectorEncoder):
                 leaf.update(value)
 
     def compact(self, encoded: Nest) -> Nest:

@@ -16,6 +16,7 @@ from .bounds import Bounds
 from .keras_models.onednn import narrow
 from .language.embedding import (
     SENTENCE_WIDTH,
+    Meaning,
     Sentence,
     TableRows,
     fixed_sentence_vectors,
@@ -27,6 +28,7 @@ from .padding import is_wasteful
 
 MAX_ONE_HOT = 1_000_000
 _PIXEL_RANGES = ((0, 1), (-1, 1), (0, 255))
+_LEAST_SENTENCE_VARIANCE = 0.01
 
 
 class Image(spaces.Box):
@@ -240,15 +242,22 @@ class TokenEncoder:
 
 
 class SentenceVectorEncoder:
-    """A pretrained encoder's vector, with numbers of about unit size."""
+    """How a pretrained encoder's vector differs from the mean one, in numbers of about unit size.
 
-    normalizer = None
+    All numbers share one scale, since the angles between such vectors are what carries meaning.
+    """
 
-    def __init__(self, leaf: SentenceVector) -> None:
-        self.space = Sentence(-np.inf, np.inf, leaf.shape)
+    def __init__(self, leaf: SentenceVector, how: Options) -> None:
+        self.normalizer = Normalizer(leaf.shape, how.all_mean)
+        self.space = (Meaning if how.learns_words else Sentence)(-np.inf, np.inf, leaf.shape)
+
+    def update(self, value: tf.Tensor) -> None:
+        self.normalizer.include(unit_scale(tf.cast(value, tf.float32)))
 
     def __call__(self, value: tf.Tensor) -> tf.Tensor:
-        return unit_scale(tf.cast(value, tf.float32))
+        variance = tf.reduce_mean(self.normalizer.variance.value) + _LEAST_SENTENCE_VARIANCE
+        centred = unit_scale(tf.cast(value, tf.float32)) - self.normalizer.mean.value
+        return centred * tf.math.rsqrt(variance)
 
 
 LeafEncoder = (

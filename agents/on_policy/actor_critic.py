@@ -152,7 +152,7 @@ class ActorCritic[SettingsType: ActorCriticSettings](StochasticAgent[SettingsTyp
                 distribution, hidden = self.run_policy(sequences)
                 policy_loss, more = self.policy_loss(distribution, targets)
                 terms = {"policy_loss": policy_loss, "entropy": distribution.entropy(), **more}
-                total = policy_loss - self.live["entropy_beta"].value * terms["entropy"]
+                total = policy_loss - self.entropy_weight() * terms["entropy"]
             else:
                 hidden = self._run_critic(sequences)
             if learner == "value" or settings.share_trunk:
@@ -163,6 +163,11 @@ class ActorCritic[SettingsType: ActorCriticSettings](StochasticAgent[SettingsTyp
             return tensors.valid_mean(total, targets.valid), metrics
 
         return self.learners[learner].minimize(loss, self._rate(learner))
+
+    def entropy_weight(self) -> tf.Tensor:
+        """The present weight of the entropy bonus."""
+        first, last = self.live["entropy_beta"].value, self.settings.final_entropy_beta
+        return first if last is None else first + (last - first) * self.progress()
 
     def policy_is_frozen(self) -> tf.Tensor | bool:
         """Whether only the value learns for now. With a shared trunk, that is its output layer."""

@@ -73,15 +73,23 @@ def _choose(event: Event, move: tf.Tensor, trigger: tf.Tensor, stakes: float) ->
     return tf.where(event.is_trigger, trigger, tf.where(event.is_stop, stop, move))
 
 
+def _nearness(iou: tf.Tensor) -> tf.Tensor:
+    """The logarithm rewards the first moves towards a small target, where IoU hardly changes."""
+    return 0.25 * tf.math.log(iou + 0.003)
+
+
 def gain(event: Event) -> tf.Tensor:
     """A move pays its progress, less a cost that grows until triggering is the better choice."""
-
-    def worth(iou: tf.Tensor) -> tf.Tensor:
-        # The logarithm rewards the first moves towards a small target, where IoU hardly changes.
-        return iou + 0.25 * tf.math.log(iou + 0.003)
-
-    move = worth(event.after) - worth(event.before) - 0.001 * event.age
+    worth = [iou + _nearness(iou) for iou in (event.after, event.before)]
     trigger = 0.2 * (event.after - HIT) + 0.1 * _sign(event.after >= HIT)
+    return _choose(event, worth[0] - worth[1] - 0.001 * event.age, trigger, 0.3)
+
+
+def commit(event: Event) -> tf.Tensor:
+    """As `gain`, but a wrong guess costs little, so an agent in doubt picks one thing of two."""
+    record = tf.nn.relu(_nearness(event.after) - _nearness(event.best))
+    move = event.after - event.before + record - 0.001 * event.age
+    trigger = 0.1 * event.after + tf.where(event.after >= HIT, 0.1, 0.0)
     return _choose(event, move, trigger, 0.3)
 
 
@@ -97,6 +105,7 @@ def _caicedo(event: Event, trigger: tf.Tensor) -> tf.Tensor:
 
 REWARDS: dict[str, Callable[[Event], tf.Tensor]] = {
     "gain": gain,
+    "commit": commit,
     "wu": wu,
     "caicedo": lambda event: _caicedo(event, 10 * _sign(event.after >= 0.6)),
     "caicedo_iou": lambda event: _caicedo(event, 10 * event.after),

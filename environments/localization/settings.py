@@ -160,7 +160,7 @@ class SearchSettings(Settings):
     reward_scheme: str = _fixed(
         "gain",
         "The rewards for moves and triggers.",
-        choices=("gain", "wu", "caicedo", "caicedo_iou"),
+        choices=("gain", "commit", "wu", "caicedo", "caicedo_iou"),
     )
     near_starts: float = _fixed(
         0.0,

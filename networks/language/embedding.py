@@ -19,6 +19,10 @@ class TableRows(spaces.Box):
     """Marks an encoded leaf [..., tokens, 2] of `table_rows`, which a trunk must yet embed."""
 
 
+class Meaning(spaces.Box):
+    """Marks an encoded leaf with a pretrained encoder's vector, which a trunk must yet narrow."""
+
+
 class Sentence(spaces.Box):
     """Marks an encoded leaf that stands for a sentence."""
 
@@ -111,3 +115,14 @@ class SentenceEmbedding(keras.Layer):
     def call(self, rows: tf.Tensor) -> tf.Tensor:
         table, places = map(keras.ops.convert_to_tensor, (self.table, self.places))
         return _over_frames(rows, table, tf.reshape(places, [-1, 2, _HALF]))
+
+
+def narrowed(meaning: keras.KerasTensor) -> keras.KerasTensor:
+    """A new linear map from a pretrained encoder's vector to one of `SENTENCE_WIDTH`.
+
+    It starts near zero, so it ignores the directions in which training's sentences never differed.
+    Another wording lies mostly along those.
+    """
+    start = keras.initializers.RandomNormal(stddev=1e-3)
+    scaled = keras.layers.Rescaling(4 / meaning.shape[-1] ** 0.5)(meaning)
+    return keras.layers.Dense(SENTENCE_WIDTH, use_bias=False, kernel_initializer=start)(scaled)

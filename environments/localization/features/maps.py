@@ -8,7 +8,7 @@ from ....data.transition import Nest
 from .. import guidance, regressor
 from ..geometry import summed_areas
 
-_SHARPNESS = 8
+_SHARPNESS, _PEAK_HEIGHT = 8, 4
 
 
 def _mirror_boxes(boxes: tf.Tensor) -> tf.Tensor:
@@ -31,7 +31,7 @@ def guided_maps(looks: Sequence[tf.Tensor], *, with_candidates: bool) -> tuple[t
     # Means over a coarse grid would hide which of several centres is the highest.
     centres = mean[..., 1:]
     peak = (centres / (tf.reduce_max(centres, (1, 2), keepdims=True) + 1e-12)) ** _SHARPNESS
-    tables = summed_areas(tf.concat([mean, peak], -1))
+    tables = summed_areas(tf.concat([mean, _PEAK_HEIGHT * peak], -1))
     if not with_candidates:
         return tables, ()
     boxes, *others = map(regressor.cell_boxes, looks)

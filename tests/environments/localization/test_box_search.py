@@ -161,3 +161,23 @@ def test_the_intervals_ends_are_196_of_their_own_deviations_from_the_share():
     low, high = scores.share_interval(7, 20)
     distances = [(0.35 - end) / np.sqrt(end * (1 - end) / 20) for end in (low, high)]
     assert distances == pytest.approx([1.96, -1.96], abs=1e-3)
+
+
+def test_committing_pays_records_and_makes_a_lost_target_cheap():
+    settings = ExpressionSettings(reward_scheme="commit")
+    rewards = walk(settings, board((0, 0, 0.2, 1)), "cut right", "cut left", "trigger")[2]
+    record = 0.25 * np.log((2 / 7 + 0.003) / 0.203)
+    assert rewards == pytest.approx([2 / 7 - 0.2 + record - 0.001, -2 / 7 - 0.002, 0], abs=1e-5)
+
+
+def test_the_answer_has_the_regressors_boxes_and_the_search_its_own_score():
+    settings = TextSettings()
+    searches = board(LEFT, RIGHT)._replace(candidates=tf.constant([[[*LEFT, 0.9], [*RIGHT, 0.1]]]))
+    script = Script(settings, "trigger", "trigger", "trigger", "stop")
+    (trace,) = split_trace(play_board(script, settings, searches))
+    np.testing.assert_allclose(trace.boxes, [LEFT, RIGHT, (0, 0, 1, 1)])
+    assert trace.kept.tolist() == [True, False, False]
+    search = Search("", np.array([LEFT, RIGHT], "f"))
+    result = scores.search_scores([trace], [search], action_names(settings).index("trigger"))
+    assert (result["accuracy"], result["search_accuracy"]) == (1, 0)
+    assert (result["iou_mean"], result["search_iou_mean"]) == pytest.approx((1, 0.49))

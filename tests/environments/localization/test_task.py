@@ -10,6 +10,8 @@ from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
 from lockstep.data.errors import UsageError
+from lockstep.environments.localization import task
+from lockstep.environments.localization.dataset.searches import Searches
 from lockstep.environments.localization.encoders import encode_words
 from lockstep.environments.localization.scores import ious
 from lockstep.train import Run, fit
@@ -190,3 +192,50 @@ def test_views_are_mirrored_only_if_the_users_sentence_vectors_allow(tmp_path, s
     with gymnasium.make(EXPRESSIONS, data=samples.refcoco(tmp_path), **settings) as env:
         mirrored = [view.is_mirrored for view in env.unwrapped.task.training.views]
     assert sum(mirrored) == 2 * ("right cat" in sentences)
+
+
+def test_the_agent_trains_on_photos_that_its_guide_has_not_seen(tmp_path, monkeypatch):
+    import lockstep.networks
+
+    drawn, read = [], Searches.features
+
+    def features(self, views, look=0):
+        drawn.append({self.views[index].photo.name for index in views})
+        return read(self, views, look)
+
+    monkeypatch.setattr(Searches, "features", features)
+    monkeypatch.setattr(task, "_FEWEST_PICTURES", 0)
+    settings = {"scenes": 8, "image_size": 32, "guide_updates": 10, "networks": lockstep.networks}
+    with gymnasium.make(TEXT, **settings) as env:
+        perception = env.unwrapped.task.perception
+    early, late, practised = (set().union(*part) for part in (drawn[:7], drawn[7:10], drawn[10:]))
+    assert (len(early), len(late), practised) == (6, 8, late - early)
+    assert (perception.fitted["guide/0"] != perception.fitted["early_guide/0"]).any()
+
+
+class Hasty:
+    """Triggers at once."""
+
+    def initial_state(self, count):
+        return ()
+
+    def best_action(self, observation, state):
+        return tf.fill([observation["window"].shape[0]], 12), state
+
+
+def test_with_a_mirror_the_export_finds_the_boxes_that_are_scored(tmp_path):
+    import lockstep.networks
+
+    settings = NO_DOWNLOAD | {"augment_to": 8, "sentence_encoder": "words", "guide_updates": 2}
+    data = samples.refcoco(tmp_path)
+    with gymnasium.make(EXPRESSIONS, data=data, networks=lockstep.networks, **settings) as env:
+        own = env.unwrapped.task
+        searches, first = own._choose("testA", 1)
+        (trace,) = own._traces(Hasty(), searches, first)
+        image, sentence = searches.view(0).photo.load(), searches.items[0].sentence
+        find = own.signatures(Hasty())["predict"]
+    found = find(
+        image=tf.constant(np.asarray(image)), sentence=tf.constant(encode_words([sentence])[0])
+    )
+    assert own.perception.looks_twice and (trace.boxes != trace.last).any()
+    np.testing.assert_allclose(found["boxes"], trace.boxes * (image.size * 2), atol=0.1)
