@@ -1,37 +1,19 @@
 """Stable-Baselines3, or SBX, which has the same interface."""
 
-import functools
 import importlib
 import json
 import os
 import sys
 import time
-import zlib
 
 import gymnasium
-import numpy as np
 import torch
 from clock import EPISODES, EVALUATE_EVERY, JOB, SOLVED, START, Clock, time_calls
+from sb3_language import Film, flattened
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecFrameStack
-
-
-@functools.cache
-def bag_of_words(mission):
-    return np.bincount([zlib.crc32(word.encode()) % 64 for word in mission.split()], minlength=64)
-
-
-def flattened(env):
-    """MiniGrid's grid and mission as one vector, in the cheapest way."""
-
-    def flatten(seen):
-        return np.concatenate([seen["image"].ravel(), bag_of_words(seen["mission"])], dtype="f4")
-
-    space = gymnasium.spaces.Box(0, 255, (7 * 7 * 3 + 64,))
-    return gymnasium.wrappers.TransformObservation(env, flatten, space)
-
 
 torch.set_num_threads(len(os.sched_getaffinity(0)))
 library = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[JOB["name"]])
@@ -64,8 +46,8 @@ if JOB.get("preset") == "atari_nature":
     policy, envs = "CnnPolicy", VecFrameStack(games, 4)
     del options["policy_kwargs"]
 elif JOB.get("preset") == "ppo-language":
-    # Its two networks take 160,000 multiplications a step, as our one does.
-    options["policy_kwargs"] = {"net_arch": [256, 100]}
+    film = {"features_extractor_class": Film, "features_extractor_kwargs": {"width": 128}}
+    options["policy_kwargs"] = film | {"net_arch": []}
     gymnasium.register_envs(importlib.import_module("minigrid"))
     policy, envs = "MlpPolicy", make_vec_env(JOB["env"], JOB["num_envs"], wrapper_class=flattened)
 else:

@@ -60,6 +60,7 @@ class Canvas:
             is_trigger = names[action] == "trigger"
             if is_trigger:
                 count += 1
-            found = trace.boxes[:count][trace.kept[:count]]
+            shown = slice(None if step == trace.length else count)
+            found = trace.boxes[shown][trace.kept[shown]]
             frame = self.frame(window, found, f"step {step}: {names[action]}")
             yield from [frame] * (_HELD_FRAMES if is_trigger or step == trace.length else 2)

@@ -45,10 +45,14 @@ class Finder:
             looks = tf.split(perception.features(tf.concat(looks, 0)), len(looks))
         maps, candidates = perception.look(looks, query)
         trace = play_board(self._policy, settings, Board(maps, query, nothing, candidates))
-        # An expression always describes something, so its last window answers even untriggered.
-        boxes = trace.last if settings.has_query else trace.boxes[0][trace.kept[0]]
-        if settings.has_query and tf.is_tensor(candidates):
-            boxes, _ = refine(boxes, candidates, nothing)
+        boxes = trace.boxes[0][trace.kept[0]]
+        if settings.has_query:  # It describes something, so even an untriggered window answers.
+            last = (
+                refine(trace.last, candidates, nothing)[0]
+                if tf.is_tensor(candidates)
+                else trace.last
+            )
+            boxes = tf.concat([boxes, last], 0)[:1]
         size = tf.cast(tf.gather(tf.shape(image), [1, 0, 1, 0]), tf.float32)
         return {"boxes": boxes * size, "triggered": trace.count[0] > 0}
 

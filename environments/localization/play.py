@@ -7,10 +7,9 @@ import tensorflow as tf
 from ...data import tensors
 from ...data.transition import Nest
 from ..task import Policy
+from . import regressor
 from .box_search import Board, BoxSearch
 from .settings import SearchSettings
-
-_LEAST_SUPPORT = 0.22
 
 
 class Trace(NamedTuple):
@@ -19,8 +18,9 @@ class Trace(NamedTuple):
     Attributes:
         windows, actions: [N, steps, 4] and [N, steps]: each action, and the window it was taken in.
         length, reward: [N]. Entries past `length` mean nothing.
-        boxes, count: [N, trigger limit, 4] and [N]: the box of each trigger, in order.
-        kept: [N, trigger limit]: which of those are in the answer.
+        count: [N]: of the triggers.
+        boxes, kept: [N, M, 4] and [N, M]: the box of each trigger, then any that the regressor
+            adds, and which of them are the answer.
         last: [N, 4]: the window at the end.
     """
 
@@ -34,14 +34,12 @@ class Trace(NamedTuple):
     last: Nest
 
 
-def _kept(state: Nest) -> tf.Tensor:
-    """The boxes that the regressor supports, or else the first."""
-    order = tf.range(state["marks"].shape[1])
-    is_found = order < state["triggers"][:, None]
+def _answer(state: Nest, board: Board) -> tuple[tf.Tensor, tf.Tensor]:
+    triggers = state["triggers"][:, None]
     if "support" not in state:
-        return is_found
-    is_supported = state["support"] >= _LEAST_SUPPORT
-    return is_supported | (is_found & (order == 0) & ~tf.reduce_any(is_supported, 1, True))
+        return state["marks"], tf.range(state["marks"].shape[1]) < triggers
+    boxes, kept = regressor.answer(state["marks"], state["support"], board.candidates)
+    return boxes, kept & (triggers > 0)
 
 
 def play_board(policy: Policy, settings: SearchSettings, board: Board) -> Trace:
@@ -84,27 +82,23 @@ def play_board(policy: Policy, settings: SearchSettings, board: Board) -> Trace:
             tf.TensorArray(tf.int32, steps, element_shape=(count,)),
         ),
     )
+    boxes, kept = _answer(last["state"], board)
     return Trace(
         windows=tf.transpose(windows.stack(), [1, 0, 2]),
         actions=tf.transpose(actions.stack()),
         length=last["length"],
         reward=last["reward"],
-        boxes=last["state"]["marks"],
+        boxes=boxes,
         count=last["state"]["triggers"],
-        kept=_kept(last["state"]),
+        kept=kept,
         last=last["state"]["window"],
     )
 
 
 def split_trace(trace: Trace) -> list[Trace]:
-    """One trace of arrays for each search, cut to its length and its count of boxes."""
+    """One trace of arrays for each search, cut to its length."""
     rows = (Trace(*row) for row in zip(*(part.numpy() for part in trace), strict=True))
     return [
-        row._replace(
-            windows=row.windows[: row.length],
-            actions=row.actions[: row.length],
-            boxes=row.boxes[: row.count],
-            kept=row.kept[: row.count],
-        )
+        row._replace(windows=row.windows[: row.length], actions=row.actions[: row.length])
         for row in rows
     ]

@@ -15,6 +15,7 @@ OUTPUTS = guidance.OUTPUTS + 4
 _VOTERS, _CANDIDATES = 128, 16
 # The IoU above which two boxes mean the same thing, cannot both be right, and are related at all.
 _SAME, _RIVAL, _NEAR = 0.5, 0.3, 0.1
+_LEAST_SUPPORT = 0.25
 
 
 def cell_boxes(logits: tf.Tensor) -> tf.Tensor:
@@ -70,6 +71,10 @@ def vote(scores: Sequence[tf.Tensor], boxes: Sequence[tf.Tensor]) -> tf.Tensor:
     return tf.stack(candidates, 1)
 
 
+def _is_free(boxes: tf.Tensor, taken: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_max(overlap(boxes[:, :, None], taken[:, None]), 2) < _SAME
+
+
 def refine(
     windows: tf.Tensor, candidates: tf.Tensor, taken: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
@@ -79,8 +84,21 @@ def refine(
     """
     boxes, support = candidates[..., :4], candidates[..., 4]
     nearness = overlap(windows[:, None], boxes)
-    is_free = tf.reduce_max(overlap(boxes[:, :, None], taken[:, None]), 2) < _SAME
-    merit = tf.where(is_free & (nearness > _NEAR), support * tf.sqrt(nearness), 0.0)
+    merit = tf.where(_is_free(boxes, taken) & (nearness > _NEAR), support * tf.sqrt(nearness), 0.0)
     best = tf.gather(candidates, tf.argmax(merit, 1), batch_dims=1)
     has_one = tf.reduce_max(merit, 1) > 0
     return tf.where(has_one[:, None], best[:, :4], windows), tf.where(has_one, best[:, 4], 0.0)
+
+
+def answer(
+    found: tf.Tensor, support: tf.Tensor, candidates: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The refined boxes [N, T, 4] followed by the candidates, and which T or fewer to give.
+
+    Those are the well supported ones, each once. If there is none, it is the first that was found.
+    """
+    others = tf.where(_is_free(candidates[..., :4], found), candidates[..., 4], 0.0)
+    kept = tf.concat([support, others], 1) >= _LEAST_SUPPORT
+    kept |= (tf.range(kept.shape[1]) == 0) & ~tf.reduce_any(kept, 1, keepdims=True)
+    kept &= tf.cumsum(tf.cast(kept, tf.int32), 1) <= found.shape[1]
+    return tf.concat([found, candidates[..., :4]], 1), kept

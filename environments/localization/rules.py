@@ -86,11 +86,15 @@ def gain(event: Event) -> tf.Tensor:
 
 
 def commit(event: Event) -> tf.Tensor:
-    """As `gain`, but a wrong guess costs little, so an agent in doubt picks one thing of two."""
+    """As `gain`, but a wrong guess costs little.
+
+    An agent in doubt thus frames one thing and not two, and searches on before it stops.
+    """
     record = tf.nn.relu(_nearness(event.after) - _nearness(event.best))
     move = event.after - event.before + record - 0.001 * event.age
     trigger = 0.1 * event.after + tf.where(event.after >= HIT, 0.1, 0.0)
-    return _choose(event, move, trigger, 0.3)
+    stop = tf.where(event.is_cleared, 0.03, -0.3)
+    return tf.where(event.is_trigger, trigger, tf.where(event.is_stop, stop, move))
 
 
 def wu(event: Event) -> tf.Tensor:

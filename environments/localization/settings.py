@@ -241,6 +241,11 @@ class TextSettings(SearchSettings):
     augment_to: int = 7000
     backbone_stages: tuple[str, ...] = ("P3", "P4")
     search_steps: int = 200
+    recolour: bool = _fixed(
+        True,
+        "Shuffle the colour channels of the further views, and make some of them negatives.",
+        needs=given("data"),
+    )
     max_words: int = _fixed(
         8,
         "Maximum boxes found in one episode. Above 1, a found box is marked, the search starts "
@@ -248,7 +253,6 @@ class TextSettings(SearchSettings):
         low=1,
         high=100,
     )
-
     episode: str = _fixed(
         "word",
         "What a training episode covers: one word, with some others marked as found already, or "

@@ -30,7 +30,7 @@ from .encoders import Networks
 from .features.perception import EARLY_GUIDE, Perception
 from .finder import Finder
 from .play import Trace, play_board, split_trace
-from .settings import SearchSettings
+from .settings import SearchSettings, TextSettings
 
 _BATCH = {"features": 512, "pixels": 16}
 _FEWEST_PICTURES = 500
@@ -39,7 +39,6 @@ _FEWEST_PICTURES = 500
 class Localization(Task):
     """Finds boxes by expression or finds words, as the type of its settings says."""
 
-    score = "iou_mean"
     frames_per_second = 8
 
     def __init__(self, context: TaskContext) -> None:
@@ -50,6 +49,9 @@ class Localization(Task):
             )
         self._context = context
         self._settings: SearchSettings = context.settings
+        # The regressor evens out what tells a better search from a worse one.
+        refines = self._settings.is_guided and self._settings.box_regressor
+        self.score = "search_iou_mean" if refines else "iou_mean"
         networks = Networks(*(context.callables.get(name) for name in Networks._fields))  # type: ignore
         self.perception = Perception(context, networks)
         self._source = PhotoSource(context.settings, context.seed, context.say)
@@ -75,7 +77,9 @@ class Localization(Task):
         photos = self._source.photos("train")
         is_augmented = settings.data and "images" not in perception.encoders.supplied
         most = settings.augment_to if is_augmented else 0
-        views = augment(photos, most, most >= 2 * len(photos) and self._mirrors(photos))
+        mirrors = most >= 2 * len(photos) and self._mirrors(photos)
+        recolours = isinstance(settings, TextSettings) and settings.recolour
+        views = augment(photos, most, mirrors, recolours)
         searches = Searches(views, perception, is_training=True)
         if not perception.is_saved:
             self._fit_guide(searches)
@@ -177,6 +181,10 @@ class Localization(Task):
         result = scores.search_scores(traces, items, trigger)
         if not settings.has_query:
             result |= scores.word_scores([trace.boxes[trace.kept] for trace in traces], items)
+            own = [trace.windows[trace.actions == trigger] for trace in traces]
+            result |= {
+                f"search_{key}": value for key, value in scores.word_scores(own, items).items()
+            }
         others = {"still": scores.still_scores(items)}
         if settings.baselines and settings.view == "features":
             others["regression"] = scores.box_scores(self._regression(searches, indices), items)

@@ -16,6 +16,7 @@ _BEFORE_THEY_EXISTED = {
     "policy_batch_share": 1.0,
     "box_regressor": False,
     "unseen_share": 0.0,
+    "recolour": False,
 }
 
 

@@ -15,7 +15,7 @@ from .queries import mirrored
 
 WHOLE = (0.0, 0.0, 1.0, 1.0)
 MAX_VIEWS = 8
-_REACH = 0.2
+_REACH, _NEGATIVES = 0.2, 0.3
 
 
 def resize(pixels: np.ndarray | tf.Tensor, side: int) -> tf.Tensor:
@@ -33,16 +33,21 @@ class Search(NamedTuple):
 
 
 class View(NamedTuple):
-    """A region of a photo, which may reach past its edges, and may be mirrored."""
+    """A region of a photo, which may reach past its edges, and may be mirrored.
+
+    Attributes:
+        colours: The order of its channels, and whether it is a negative. None leaves them be.
+    """
 
     photo: Photo
     region: Corners = WHOLE
     is_mirrored: bool = False
+    colours: tuple[tuple[int, ...], bool] | None = None
 
     @property
     def key(self) -> str:
         """Changes whenever the pixels do."""
-        identity = (self.photo.digest, self.region, self.is_mirrored)
+        identity = (self.photo.digest, self.region, self.is_mirrored, *(self.colours or ()))
         return hashlib.sha256(repr(identity).encode()).hexdigest()
 
     def pixels(self, side: int) -> np.ndarray:
@@ -56,6 +61,9 @@ class View(NamedTuple):
         pixels = np.asarray(image)
         if image.size != (side, side):
             pixels = resize(pixels, side).numpy()
+        if self.colours:
+            order, is_negative = self.colours
+            pixels = (255 - pixels if is_negative else pixels)[..., order]
         return pixels[:, ::-1] if self.is_mirrored else pixels
 
     def _place(self, corners: Sequence[Corners]) -> np.ndarray:
@@ -80,7 +88,7 @@ class View(NamedTuple):
         ]
 
 
-def augment(photos: Sequence[Photo], most: int, mirror: bool) -> list[View]:
+def augment(photos: Sequence[Photo], most: int, mirror: bool, recolour: bool = False) -> list[View]:
     """Each photo whole, and further views within `most` in all.
 
     A view holds all of its photo's boxes, so that "leftmost" stays true. It depends on the photo
@@ -96,7 +104,9 @@ def augment(photos: Sequence[Photo], most: int, mirror: bool) -> list[View]:
                 rng.uniform(max(edge, 1 - _REACH), 1 + _REACH) for edge in corners[:, 2:].max(0)
             )
             region = (float(left), float(top), float(right), float(bottom))
-            views.append(View(photo, region, mirror and number % 2 == 1))
+            colours = (tuple(rng.sample(range(3), 3)), rng.random() < _NEGATIVES)
+            is_mirrored = mirror and number % 2 == 1
+            views.append(View(photo, region, is_mirrored, colours if recolour else None))
     return views
 
 

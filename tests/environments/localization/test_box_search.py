@@ -175,8 +175,8 @@ def test_the_answer_has_the_regressors_boxes_and_the_search_its_own_score():
     searches = board(LEFT, RIGHT)._replace(candidates=tf.constant([[[*LEFT, 0.9], [*RIGHT, 0.1]]]))
     script = Script(settings, "trigger", "trigger", "trigger", "stop")
     (trace,) = split_trace(play_board(script, settings, searches))
-    np.testing.assert_allclose(trace.boxes, [LEFT, RIGHT, (0, 0, 1, 1)])
-    assert trace.kept.tolist() == [True, False, False]
+    np.testing.assert_allclose(trace.boxes[:3], [LEFT, RIGHT, (0, 0, 1, 1)])
+    np.testing.assert_allclose(trace.boxes[trace.kept], [LEFT])
     search = Search("", np.array([LEFT, RIGHT], "f"))
     result = scores.search_scores([trace], [search], action_names(settings).index("trigger"))
     assert (result["accuracy"], result["search_accuracy"]) == (1, 0)

@@ -54,6 +54,24 @@ def test_a_window_takes_a_free_candidate_nearby_or_stays():
     np.testing.assert_allclose(support, [0.5, 0.5, 0])
 
 
+@pytest.mark.parametrize(
+    ("found", "supports", "expected"),
+    [
+        ([B, 0 * B], (0.9, 0.5), [B, A]),
+        ([B], (0.9, 0.5), [B]),
+        ([B, 0 * B], (0.9, 0.1), [A]),
+        ([B, A], (0.1, 0.1), [B]),
+    ],
+    ids=["completed", "limited", "replaced", "never empty"],
+)
+def test_the_answer_has_each_supported_box_once_and_those_found_first(found, supports, expected):
+    candidates = np.float32([[[*A, supports[0]], [*B, supports[1]]]])
+    found = tf.constant(np.array([found]))
+    support = np.float32([[supports[1], 0][: found.shape[1]]])
+    boxes, kept = regressor.answer(found, support, candidates)
+    np.testing.assert_allclose(boxes[kept], expected)
+
+
 def test_a_perfect_mirror_image_changes_neither_map_nor_boxes():
     logits = np.random.default_rng(1).normal(-1, 1, (2, 4, 5, 6)).astype("f")
     mirrored = logits[:, :, ::-1][..., [0, 1, 4, 3, 2, 5]]

@@ -237,5 +237,5 @@ def test_with_a_mirror_the_export_finds_the_boxes_that_are_scored(tmp_path):
     found = find(
         image=tf.constant(np.asarray(image)), sentence=tf.constant(encode_words([sentence])[0])
     )
-    assert own.perception.looks_twice and (trace.boxes != trace.last).any()
-    np.testing.assert_allclose(found["boxes"], trace.boxes * (image.size * 2), atol=0.1)
+    assert own.perception.looks_twice and (trace.boxes[0] != trace.last).any()
+    np.testing.assert_allclose(found["boxes"], trace.boxes[trace.kept] * (image.size * 2), atol=0.1)
