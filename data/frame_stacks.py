@@ -42,7 +42,6 @@ def stacked_space(space: spaces.Space, frames: int) -> spaces.Space:
         counts, starts = (np.stack([values] * frames) for values in (leaf.nvec, leaf.start))
         return spaces.MultiDiscrete(counts, leaf.dtype, start=starts)
     if isinstance(leaf, MARKED):
-        return type(leaf)(
-            *(np.stack([side] * frames) for side in (leaf.low, leaf.high)), dtype=leaf.dtype
-        )
+        low, high = (np.stack([side] * frames) for side in (leaf.low, leaf.high))
+        return type(leaf)(low, high, dtype=leaf.dtype)
     return batch_space(leaf, frames)

@@ -100,7 +100,7 @@ def with_embeddings(
         if not isinstance(leaf, TableRows | Meaning):
             return leaf
         frames = leaf.shape[: -2 if isinstance(leaf, TableRows) else -1]
-        return Sentence(-np.inf, np.inf, (*frames, SENTENCE_WIDTH))
+        return Sentence(-np.inf, np.inf, (*frames, SENTENCE_WIDTH), np.float32)
 
     def embed(leaf: spaces.Box, value: keras.KerasTensor) -> keras.KerasTensor:
         if isinstance(leaf, Meaning):

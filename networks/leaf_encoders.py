@@ -184,7 +184,7 @@ class _OneHot:
         _check_width(leaf, float(depth) * math.prod(shape))
         self._codes = np.arange(int(depth), dtype=np.int32)
         kind = Grid if len(shape) - stacked >= 2 else spaces.Box
-        self.space = kind(0, 1, (*shape, int(depth)))
+        self.space = kind(0, 1, (*shape, int(depth)), np.float32)
 
     def __call__(self, value: tf.Tensor) -> tf.Tensor:
         code = tf.cast(value, tf.int32) - np.asarray(self._start, np.int32)
@@ -232,9 +232,9 @@ class TokenEncoder:
         if not leaf.shape or leaf.dtype.kind not in "iu":
             raise UsageError(f"The tokens encoder needs a row of whole numbers, not {leaf}.")
         self._is_fixed = is_fixed
-        self.space = TableRows(0, np.inf, (*leaf.shape, 2))
+        self.space = TableRows(0, np.inf, (*leaf.shape, 2), np.float32)
         if is_fixed:
-            self.space = Sentence(-np.inf, np.inf, (*leaf.shape[:-1], SENTENCE_WIDTH))
+            self.space = Sentence(-np.inf, np.inf, (*leaf.shape[:-1], SENTENCE_WIDTH), np.float32)
 
     def __call__(self, value: tf.Tensor) -> tf.Tensor:
         rows = table_rows(tf.cast(value, tf.int32))
@@ -249,7 +249,8 @@ class SentenceVectorEncoder:
 
     def __init__(self, leaf: SentenceVector, how: Options) -> None:
         self.normalizer = Normalizer(leaf.shape, how.all_mean)
-        self.space = (Meaning if how.learns_words else Sentence)(-np.inf, np.inf, leaf.shape)
+        kind = Meaning if how.learns_words else Sentence
+        self.space = kind(-np.inf, np.inf, leaf.shape, np.float32)
 
     def update(self, value: tf.Tensor) -> None:
         self.normalizer.include(unit_scale(tf.cast(value, tf.float32)))

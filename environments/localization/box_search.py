@@ -204,7 +204,7 @@ class BoxSearch(Dynamics):
         if self._refines:
             candidates = tf.gather(self._board.candidates, state["slot"])
             box, support = regressor.refine(window, candidates, state["marks"])
-            following["support"] = tf.where(is_new_mark, support[:, None], state["support"])
+            following |= {"support": tf.where(is_new_mark, support[:, None], state["support"])}
         following |= {
             "triggers": triggers,
             "marks": tf.where(is_new_mark[..., None], box[:, None], state["marks"]),

@@ -51,7 +51,8 @@ def guide_loss(logits: tf.Tensor, targets: tf.Tensor, scale: tf.Tensor | float =
 
     The Dice term makes a small target count as much as a large one.
     """
-    wanted = tf.ensure_shape(paint(targets, *logits.shape[1:3], scale), logits.shape)
+    height, width = logits.shape[1:3]
+    wanted = tf.ensure_shape(paint(targets, height, width, scale), logits.shape)
     entropy = tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits)
     marked = tf.sigmoid(logits)
     error = tf.reduce_sum(tf.square(marked - wanted), (1, 2))

@@ -46,7 +46,7 @@ class _Trial:
             if is_text(leaf):
                 found.append(np.array([zlib.crc32(to_utf8(value, "observation")) % 1000]))
             else:
-                found.append(np.ravel(spaces.flatten(leaf, value)))
+                found.append(np.asarray(spaces.flatten(leaf, value)).ravel())
 
         map_space(add, self.env.observation_space, observation)
         flat = np.concatenate(found)

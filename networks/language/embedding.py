@@ -57,7 +57,7 @@ def sentence_vectors(rows: tf.Tensor, table: tf.Tensor, place_weights: tf.Tensor
     Returns:
         [N, 5 * half].
     """
-    words = tf.gather(table, tf.cast(rows, tf.int32)) * tf.minimum(rows, 1.0)[..., None]
+    words = tf.gather(table, tf.cast(rows, tf.int32)) * tf.expand_dims(tf.minimum(rows, 1.0), 3)
     sums = (
         tf.reduce_sum(words, 1),
         tf.reduce_sum(words * place_weights, 1),

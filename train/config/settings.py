@@ -197,7 +197,7 @@ class SentenceSettings(Settings):
     max_words: int = setting(
         USUAL_WORDS,
         "A text in the observation is cut after this many words.",
-        low=2,
+        low=1,
         high=MAX_WORDS,
         fixed=True,
         needs=Need(

@@ -167,7 +167,7 @@ def as_trained(space: spaces.Space, trained: spaces.Space) -> spaces.Space:
         if (old := marked.get(path)) is None:
             return leaf
         if is_text(old):
-            return old if leaf.dtype == np.uint8 and len(leaf.shape) == 1 else leaf
+            return old if leaf.dtype == np.uint8 and len(leaf.shape or ()) == 1 else leaf
         return old if (old.shape, old.dtype) == (leaf.shape, leaf.dtype) else leaf
 
     return _replaced(space, mark)

@@ -48,7 +48,7 @@ def _name(
 def _spec(leaf: spaces.Space) -> tf.TensorSpec:
     if isinstance(leaf, Utf8):
         return tf.TensorSpec([None], tf.string)
-    return tf.TensorSpec((None, *leaf.shape), array_dtype(leaf))
+    return tf.TensorSpec((None, *(leaf.shape or ())), array_dtype(leaf))
 
 
 class Interface:

@@ -1,6 +1,7 @@
 """The searches of one split, ready to be laid out as tensors."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -38,7 +39,7 @@ class Searches:
     ) -> None:
         self.views = views
         self._perception, self._is_training = perception, is_training
-        self._traced_look: Callable | None = None
+        self._traced_look: Any = None
         settings = perception.settings
         per_view = [view.searches(settings.has_query) for view in views]
         self.items: list[Search] = [search for searches in per_view for search in searches]

@@ -81,3 +81,10 @@ def test_tanh_mean_squashes_the_axes_that_have_bounds(make_agent, tanh_mean, bou
     agent = make_agent("ppo", action_space=box, tanh_mean=tanh_mean)
     agent.policy.heads["head"].bias.assign([0.5, 3])
     np.testing.assert_allclose(agent.best_action(tf.zeros([1, 2]), ())[0], [[bounded, 3]], 1e-5)
+
+
+@pytest.mark.parametrize(("final", "expected"), [(None, 0.4), (0.0, 0.3), (0.8, 0.5)])
+def test_the_entropy_weight_is_a_quarter_of_the_way_to_its_final_value(make_agent, final, expected):
+    agent = make_agent("ppo", steps=400, entropy_beta=0.4, final_entropy_beta=final)
+    agent.step.assign(100)
+    assert float(agent.entropy_weight()) == pytest.approx(expected)
