@@ -12,7 +12,8 @@ from . import guidance
 from .geometry import overlap
 
 OUTPUTS = guidance.OUTPUTS + 4
-_VOTERS, _CANDIDATES = 128, 16
+FEWEST_CANDIDATES = 16
+_VOTERS_FOR_EACH, _MOST_VOTERS = 8, 256
 # The IoU above which two boxes mean the same thing, cannot both be right, and are related at all.
 _SAME, _RIVAL, _NEAR = 0.5, 0.3, 0.1
 _LEAST_SUPPORT = 0.25
@@ -40,29 +41,30 @@ def regression_loss(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
     return guidance.guide_loss(logits[..., : guidance.OUTPUTS], targets, heights) + shortfall
 
 
-def _best_cells(scores: tf.Tensor, boxes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _best_cells(scores: tf.Tensor, boxes: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
     cells = scores.shape[1] * scores.shape[2]
-    best, places = tf.math.top_k(tf.reshape(scores, [-1, cells]), min(cells, _VOTERS))
+    best, places = tf.math.top_k(tf.reshape(scores, [-1, cells]), min(cells, count))
     return best, tf.gather(tf.reshape(boxes, [-1, cells, 4]), places, batch_dims=1)
 
 
-def vote(scores: Sequence[tf.Tensor], boxes: Sequence[tf.Tensor]) -> tf.Tensor:
-    """Merges the cells' boxes into a few candidates (Gidaris and Komodakis 2015).
+def vote(scores: Sequence[tf.Tensor], boxes: Sequence[tf.Tensor], count: int) -> tf.Tensor:
+    """Merges the cells' boxes into `count` candidates (Gidaris and Komodakis 2015).
 
     Args:
         scores, boxes: [N, H, W] and [N, H, W, 4], for each look at the same pictures.
 
     Returns:
-        [N, candidates, 5]: boxes, best first, and how well all the looks support each.
+        [N, count, 5]: boxes, best first, and how well all the looks support each.
     """
-    looks = zip(*map(_best_cells, scores, boxes, strict=True), strict=True)
-    score, box = (tf.concat(parts, 1) for parts in looks)
+    voters = min(_VOTERS_FOR_EACH * count, _MOST_VOTERS)
+    looks = [_best_cells(*look, voters) for look in zip(scores, boxes, strict=True)]
+    score, box = (tf.concat(parts, 1) for parts in zip(*looks, strict=True))
     box = tf.clip_by_value(box, 0.0, 1.0)
     likeness = overlap(box[:, :, None], box[:, None])
     in_each_look = tf.split(likeness * score[:, None], len(scores), 2)
     support = tf.reduce_mean([tf.reduce_max(part, 2) for part in in_each_look], 0)
     candidates = []
-    for _ in range(_CANDIDATES):
+    for _ in range(count):
         alike = tf.gather(likeness, tf.argmax(support, 1), batch_dims=1)
         weights = (tf.where(alike > _SAME, alike, 0.0) * (tf.square(score) + 1e-12))[..., None]
         merged = tf.math.divide_no_nan(tf.reduce_sum(weights * box, 1), tf.reduce_sum(weights, 1))

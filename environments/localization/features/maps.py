@@ -16,12 +16,13 @@ def _mirror_boxes(boxes: tf.Tensor) -> tf.Tensor:
     return tf.stack([1 - right, top, 1 - left, bottom], -1)
 
 
-def guided_maps(looks: Sequence[tf.Tensor], *, with_candidates: bool) -> tuple[tf.Tensor, Nest]:
+def guided_maps(looks: Sequence[tf.Tensor], candidates: int) -> tuple[tf.Tensor, Nest]:
     """The `maps` and the `candidates` of a `Board`.
 
     Args:
         looks: The guide's logits [N, H, W, outputs] for some pictures and, if there are two, for
             their mirror images.
+        candidates: How many to give, if the guide predicts boxes.
     """
     marks = [tf.sigmoid(logits[..., : guidance.OUTPUTS]) for logits in looks]
     upright = [marks[0], *(mirrored[:, :, ::-1] for mirrored in marks[1:])]
@@ -32,8 +33,8 @@ def guided_maps(looks: Sequence[tf.Tensor], *, with_candidates: bool) -> tuple[t
     centres = mean[..., 1:]
     peak = (centres / (tf.reduce_max(centres, (1, 2), keepdims=True) + 1e-12)) ** _SHARPNESS
     tables = summed_areas(tf.concat([mean, _PEAK_HEIGHT * peak], -1))
-    if not with_candidates:
+    if not candidates:
         return tables, ()
     boxes, *others = map(regressor.cell_boxes, looks)
     scores = [mark[..., 1] for mark in marks]
-    return tables, regressor.vote(scores, [boxes, *map(_mirror_boxes, others)])
+    return tables, regressor.vote(scores, [boxes, *map(_mirror_boxes, others)], candidates)

@@ -245,4 +245,5 @@ class Perception:
         logits = [guide(features[0], queries[:, None])[:, 0]]
         for part in features[1:]:
             logits.append(guide(part, project(queries, self.fitted["mirror"])[:, None])[:, 0])
-        return guided_maps(logits, with_candidates=not is_training)
+        candidates = max(self.settings.trigger_limit, regressor.FEWEST_CANDIDATES)
+        return guided_maps(logits, 0 if is_training else candidates)

@@ -19,7 +19,7 @@ def look(*cells):
 
 
 def vote(*looks):
-    return regressor.vote(*zip(*looks, strict=True))[0].numpy()
+    return regressor.vote(*zip(*looks, strict=True), 3)[0].numpy()
 
 
 def test_the_loss_matches_its_cell_by_cell_definition():
@@ -76,8 +76,7 @@ def test_a_perfect_mirror_image_changes_neither_map_nor_boxes():
     logits = np.random.default_rng(1).normal(-1, 1, (2, 4, 5, 6)).astype("f")
     mirrored = logits[:, :, ::-1][..., [0, 1, 4, 3, 2, 5]]
     once, twice = (
-        guided_maps(list(map(tf.constant, looks)), with_candidates=True)
-        for looks in ([logits], [logits, mirrored])
+        guided_maps(list(map(tf.constant, looks)), 3) for looks in ([logits], [logits, mirrored])
     )
     np.testing.assert_allclose(once[0], twice[0], atol=1e-4)
     np.testing.assert_allclose(once[1][:, :3], twice[1][:, :3], atol=1e-4)
