@@ -105,6 +105,7 @@ def two_workers():
 
 
 @needs_namespace
+@pytest.mark.slow
 def test_replicas_differ_in_experience_yet_learn_as_one(isolated, trainer, tmp_path):
     isolated(two_workers)
     for name in AGENTS:

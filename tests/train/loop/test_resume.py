@@ -51,6 +51,7 @@ def test_an_interrupted_run_ends_like_an_unbroken_one(fit, tmp_path, capsys, set
     assert without_times(broken) == without_times(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_signals_save_and_a_kill_loses_nothing(lockstep, tmp_path):
     flags = [
         "--env=CartPole-v1",
