@@ -21,7 +21,7 @@ ROWS = {
     "gotodoor": ("MiniGrid-GoToDoor-5x5-v0", 200_000, 0.95, {}),
     "fetch": ("MiniGrid-Fetch-5x5-N2-v0", 200_000, 0.95, {}),
     "gotolocal": ("BabyAI-GoToLocal-v0", 1_000_000, 0.89, {}),
-    "pickuploc": ("BabyAI-PickupLoc-v0", 5_000_000, 0.85, {}),
+    "pickuploc": ("BabyAI-PickupLoc-v0", 1_000_000, 0.85, {}),
     "gotodoor-minilm": ("MiniGrid-GoToDoor-5x5-v0", 200_000, None, MINI_LM),
     "fetch-minilm": ("MiniGrid-Fetch-5x5-N2-v0", 200_000, None, MINI_LM),
 }

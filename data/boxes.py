@@ -1,6 +1,6 @@
 """Boxes that say what their numbers stand for: text, token ids or codes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,9 @@ MAX_WORDS = 1024
 USUAL_WORDS = 64
 WORD_IDS = 1021 * 1019
 """A word's id is from 1 to this."""
+
+ReadText = Callable[[Sequence[bytes]], np.ndarray]
+"""From UTF-8 strings to the batch of arrays that an agent takes for them."""
 
 
 class Utf8(spaces.Box):

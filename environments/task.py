@@ -2,13 +2,14 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from gymnasium import Space
 
+from ..data.boxes import ReadText
 from ..data.demonstrations.episodes import Demonstrations
 from ..data.errors import UsageError
 from ..data.files.outputs import check_inside
@@ -98,7 +99,7 @@ class Task(abc.ABC):
     observation_space: Space | None = None
     fixed_num_envs: int | None = None
     why_alone: str | None = None
-    read_text: Callable[[Sequence[bytes]], np.ndarray] | None = None
+    read_text: ReadText | None = None
 
     @abc.abstractmethod
     def make_environment(self, num_envs: int, max_episode_steps: int | None) -> Environment:

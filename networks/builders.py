@@ -20,7 +20,7 @@ from .language.embedding import (
     TableRows,
     narrowed,
 )
-from .leaf_encoders import Grid, Image, grid_axes
+from .leaf_encoders import Grid, Image, grid_axes, sides_first
 
 Builder = Callable[[spaces.Space, Sequence[int], str], keras.Model]
 """`builder(space, hidden_sizes, activation)`."""
@@ -118,7 +118,7 @@ def _is_map(leaf: spaces.Box) -> bool:
     return isinstance(leaf, Grid | Image) or (type(leaf) is spaces.Box and len(leaf.shape) > 2)
 
 
-def has_text_and_map(space: spaces.Space) -> bool:
+def _has_text_and_map(space: spaces.Space) -> bool:
     """Whether an encoded space has both a sentence, and a grid or a picture for it to gate."""
     found = leaf_spaces(space)
     return any(isinstance(leaf, Sentence | TableRows | Meaning) for leaf in found) and any(
@@ -126,14 +126,19 @@ def has_text_and_map(space: spaces.Space) -> bool:
     )
 
 
+def chosen_network(name: str, space: spaces.Space) -> str:
+    """The network that a name comes to on an encoded space."""
+    gated = {"standard": "film", "light": "film, light"}
+    return gated.get(name, name) if _has_text_and_map(space) else name
+
+
 def _cells(leaf: spaces.Box, value: keras.KerasTensor, layers: _Convolutions) -> keras.KerasTensor:
     """A feature map [N, height, width, channels]."""
     if isinstance(leaf, Image):
         return conv_layers(value, layers)
     sides = grid_axes(leaf.shape[:-1] if isinstance(leaf, Grid) else leaf.shape)
-    others = [axis for axis in range(len(leaf.shape)) if axis not in sides]
     if sides[0]:
-        value = keras.layers.Permute([1 + axis for axis in (*sides, *others)])(value)
+        value = keras.layers.Permute(sides_first(sides, len(leaf.shape)))(value)
     cells = keras.layers.Reshape((*(leaf.shape[axis] for axis in sides), -1))(value)
     return keras.layers.Dense(_GATED_CHANNELS, kernel_initializer=orthogonal())(cells)
 
@@ -205,7 +210,7 @@ def _build(
 def _build_standard(
     space: spaces.Space, hidden_sizes: Sequence[int], activation: str, layers: _Convolutions
 ) -> keras.Model:
-    if has_text_and_map(space):
+    if _has_text_and_map(space):
         return _build_gated(space, hidden_sizes, activation, layers)
     return _build(space, hidden_sizes, activation, lambda leaf: isinstance(leaf, Image), layers)
 

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import huggingface_hub
 import keras_hub
+from huggingface_hub import constants
 from huggingface_hub.errors import LocalEntryNotFoundError
 
 from ..data.errors import UsageError
 
 _CONFIG = "config.json"
+_LONGEST_WAIT_SECONDS = 86_400
 _NO_CONNECTION = (LocalEntryNotFoundError, ConnectionError, TimeoutError, socket.gaierror)
 
 
@@ -55,6 +57,8 @@ def _true_error(name: str, error: Exception) -> Exception:
 @contextlib.contextmanager
 def loading_model(name: str) -> Iterator[None]:
     """Turns a failure to load into a `UsageError` with its cause and remedy."""
+    # A timeout of weeks, set to mean "never", overflows the HTTP client's wait for a connection.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT_SECONDS)
     try:
         yield
     except Exception as error:  # Each hub and file format raises its own kinds.
@@ -67,7 +71,7 @@ def loading_model(name: str) -> Iterator[None]:
                 f"Cannot load the encoder {name!r}: {reason}. Give a keras-hub preset, "
                 "hf://OWNER/MODEL, or a folder that holds one."
             ) from None
-        is_switched_off = huggingface_hub.constants.HF_HUB_OFFLINE and name.startswith("hf://")
+        is_switched_off = constants.HF_HUB_OFFLINE and name.startswith("hf://")
         reason = "HF_HUB_OFFLINE is set" if is_switched_off else reason
         raise Unreachable(
             f"Cannot download the encoder {name!r}: this machine is offline, or the model's hub "

@@ -46,6 +46,11 @@ def grid_axes(shape: tuple[int, ...]) -> tuple[int, int]:
     return height, height + 1
 
 
+def sides_first(sides: tuple[int, int], rank: int) -> list[int]:
+    """The order of a batch's further axes that puts its height and width before all others."""
+    return [1 + axis for axis in (*sides, *(axis for axis in range(rank) if axis not in sides))]
+
+
 def code_count(box: spaces.Box) -> float:
     """How many whole numbers lie within its bounds."""
     return float(box.high.max()) - float(box.low.min()) + 1
@@ -102,11 +107,10 @@ class ImageEncoder:
         if not isinstance(leaf, spaces.Box) or len(leaf.shape) < 2:
             raise UsageError(f"The image encoder needs a Box with two or more axes, not {leaf}.")
         shape = leaf.shape
-        height, _ = grid_axes(shape)
-        others = [axis for axis in range(len(shape)) if axis not in (height, height + 1)]
-        self._order = [0, *(1 + axis for axis in (height, height + 1, *others))]
-        channels = int(np.prod([shape[axis] for axis in others]))
-        self._sides, self._pool = shape[height : height + 2], how.downsample
+        axes = grid_axes(shape)
+        self._order = [0, *sides_first(axes, len(shape))]
+        self._sides, self._pool = tuple(shape[axis] for axis in axes), how.downsample
+        channels = math.prod(shape) // math.prod(self._sides)
         if self._pool > min(self._sides):
             raise UsageError(f"downsample={self._pool} would leave nothing of the image {leaf}.")
         sides = [side // self._pool for side in self._sides]

@@ -13,6 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..agents.agent import Agent
+from ..data.boxes import ReadText
 from ..data.errors import UsageError
 from ..data.files import outputs
 from ..data.files.paths import user_path
@@ -161,10 +162,16 @@ class Run:
             seed: Seeds those samples. By default each policy draws different ones.
         """
         _check_play(1, seed := secrets.randbits(32) if seed is None else seed)
-        has_text = "text" in self.agent.encoder.kinds.values()
+        agent, read_text = self.agent, self._read_text
         with tf.device(self._device):
-            read_text = sentence_reader(self.config) if has_text else None
-            return TrainedPolicy(self.agent, stochastic=stochastic, seed=seed, read_text=read_text)
+            return TrainedPolicy(agent, stochastic=stochastic, seed=seed, read_text=read_text)
+
+    @functools.cached_property
+    def _read_text(self) -> ReadText | None:
+        if "text" not in self.agent.encoder.kinds.values():
+            return None
+        with tf.device(self._device):
+            return sentence_reader(self.config)
 
     @contextlib.contextmanager
     def task(self, **settings: Any) -> Iterator[Task]:

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 from gymnasium import spaces
 
-from ..boxes import is_text, to_utf8
+from ..boxes import ReadText, is_text, to_utf8
 from ..errors import UsageError
 from ..files.arrays import Stored, is_array, map_member, reading, stored
 from ..spaces import field_name, leaves, map_space
@@ -34,7 +34,7 @@ class Wanted(NamedTuple):
     observation: spaces.Space
     action: spaces.Space
     max_episode_steps: int | None
-    read_text: Callable[[Sequence[bytes]], np.ndarray] | None = None
+    read_text: ReadText | None = None
 
 
 class _Fields(NamedTuple):

@@ -32,6 +32,11 @@ class Board(NamedTuple):
     targets: Nest
     candidates: Nest = ()
 
+    @property
+    def refines(self) -> bool:
+        """Whether there are candidates."""
+        return not isinstance(self.candidates, tuple)
+
 
 def action_names(settings: SearchSettings) -> list[str]:
     """The moves, then "trigger", then "stop" where an episode can find several boxes."""
@@ -67,7 +72,6 @@ class BoxSearch(Dynamics):
     ) -> None:
         self._settings, self._board, self._page = settings, board, page
         self._limit = settings.trigger_limit
-        self._refines = bool(tf.nest.flatten(board.candidates))
         self._is_one_word = (
             is_training
             and self._limit > 1
@@ -106,7 +110,7 @@ class BoxSearch(Dynamics):
             "page": tf.fill([count], tensors.read(self._page)),
             "triggers": tf.zeros([count], tf.int32),
             "marks": tf.zeros([count, self._limit, 4]),
-            **({"support": tf.zeros([count, self._limit])} if self._refines else {}),
+            **({"support": tf.zeros([count, self._limit])} if self._board.refines else {}),
             "found": tf.zeros([count, self._board.targets.shape[1]], tf.bool),
             **self._new_search(count),
         }
@@ -178,6 +182,13 @@ class BoxSearch(Dynamics):
         moved = tf.clip_by_value(moved, 0.0, 1.0)
         return tensors.where(_is_large_enough(moved), moved, window)
 
+    def box(self, state: Nest) -> tuple[tf.Tensor, tf.Tensor]:
+        """The box [N, 4] that a trigger would give, and the regressor's support for it."""
+        if not self._board.refines:
+            return state["window"], tf.zeros_like(state["age"])
+        candidates = tf.gather(self._board.candidates, state["slot"])
+        return regressor.refine(state["window"], candidates, state["marks"])
+
     def advance(
         self, state: Nest, action: Nest, seed: tf.Tensor | None = None
     ) -> tuple[Nest, tf.Tensor, tf.Tensor]:
@@ -200,10 +211,8 @@ class BoxSearch(Dynamics):
         history = tf.concat([action[:, None], state["history"][:, :-1]], 1)
         search = {"window": window, "history": history, "age": age, "best": best}
         search = tensors.where(is_trigger & ~is_over, self._new_search(window.shape[0]), search)
-        following, box = state | search, window
-        if self._refines:
-            candidates = tf.gather(self._board.candidates, state["slot"])
-            box, support = regressor.refine(window, candidates, state["marks"])
+        following, (box, support) = state | search, self.box(state)
+        if self._board.refines:
             following |= {"support": tf.where(is_new_mark, support[:, None], state["support"])}
         following |= {
             "triggers": triggers,

@@ -20,7 +20,6 @@ from .dataset.views import resize
 from .drawing import draw_boxes
 from .features.perception import Perception
 from .play import play_board
-from .regressor import refine
 
 
 class Finder:
@@ -47,12 +46,7 @@ class Finder:
         trace = play_board(self._policy, settings, Board(maps, query, nothing, candidates))
         boxes = trace.boxes[0][trace.kept[0]]
         if settings.has_query:  # It describes something, so even an untriggered window answers.
-            last = (
-                refine(trace.last, candidates, nothing)[0]
-                if tf.is_tensor(candidates)
-                else trace.last
-            )
-            boxes = tf.concat([boxes, last], 0)[:1]
+            boxes = tf.concat([boxes, trace.guess], 0)[:1]
         size = tf.cast(tf.gather(tf.shape(image), [1, 0, 1, 0]), tf.float32)
         return {"boxes": boxes * size, "triggered": trace.count[0] > 0}
 

@@ -1,7 +1,7 @@
 """Teaching the guide, from the labelled boxes, to mark where a search's targets are."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import keras
 import numpy as np
@@ -14,7 +14,7 @@ from .geometry import area, coverage
 
 OUTPUTS = 2
 PICTURES_PER_UPDATE = 16
-_DROPOUT, _REACH = 0.1, 0.15
+_DROPOUT, _DECAY, _REACH, _LARGE = 0.1, 0.2, 0.15, 32
 
 Lesson = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Feature maps [N, H, W, C], and for each some queries [N, K, Q] with targets [N, K, T, 4]."""
@@ -84,23 +84,55 @@ def zoom(maps: tf.Tensor, targets: tf.Tensor, lots: tf.Tensor) -> tuple[tf.Tenso
     return zoomed, tf.where(is_real, (targets - low) / size, 0.0)
 
 
+def _muon(weights: Sequence[keras.Variable], updates: int) -> Callable[[list[tf.Tensor]], None]:
+    """A function that applies gradients. Muon (Jordan et al. 2024) needs half of Adam's updates.
+
+    Keras' Muon takes only matrices, and leaves all else to AdamW. So it trains copies of the
+    weights, in which a large kernel is a matrix and any other weight a vector.
+    """
+    warmup = updates // 20
+    schedule = keras.optimizers.schedules.CosineDecay(
+        0.0, updates - warmup, warmup_target=4e-3, warmup_steps=warmup
+    )
+    optimizer = keras.optimizers.Muon(
+        schedule,
+        adam_beta_2=0.99,
+        adam_weight_decay=_DECAY,
+        weight_decay=_DECAY,
+        global_clipnorm=1.0,
+        momentum=0.9,
+        rms_rate=0.3,
+    )
+
+    def copy(weight: keras.Variable) -> keras.Variable:
+        is_large = len(weight.shape) > 1 and min(weight.shape[-2:]) >= _LARGE
+        return keras.Variable(tf.reshape(weight, (-1, weight.shape[-1]) if is_large else (-1,)))
+
+    copies = list(map(copy, weights))
+    optimizer.build(copies)
+
+    @compiled
+    def apply(gradients: list[tf.Tensor]) -> None:
+        pairs = zip(gradients, copies, strict=True)
+        optimizer.apply([tf.reshape(gradient, flat.shape) for gradient, flat in pairs])
+        for weight, flat in zip(weights, copies, strict=True):
+            weight.assign(tf.reshape(flat, weight.shape))
+
+    return apply
+
+
 def teach(
     guide: keras.Layer,
     loss: Loss,
-    lesson: Callable[[int], Lesson],
+    lesson: Callable[[], Lesson],
     updates: int,
     rng: np.random.Generator,
     *,
     zooms: bool,
 ) -> float:
-    """Runs AdamW on the `lesson` of each update, and returns the mean loss of the last tenth."""
-    warmup = updates // 20
-    schedule = keras.optimizers.schedules.CosineDecay(
-        0.0, updates - warmup, warmup_target=4e-3, warmup_steps=warmup
-    )
-    optimizer = keras.optimizers.AdamW(schedule, 0.05, beta_2=0.99, global_clipnorm=1.0)
+    """Learns from a new `lesson` in each update. Returns the mean loss of the last tenth."""
     weights = guide.trainable_weights
-    optimizer.build(weights)
+    apply = _muon(weights, updates)
 
     @compiled
     def judge(logits: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -108,8 +140,6 @@ def teach(
             tape.watch(logits)
             value = loss(*merge_axes((logits, targets)))
         return value, tape.gradient(value, logits)
-
-    apply = compiled(optimizer.apply)
 
     # On a CPU, TensorFlow's own convolutions take their gradients faster than XLA's.
     @functools.partial(compiled, xla=False)
@@ -126,8 +156,8 @@ def teach(
         return value
 
     losses = []
-    for number in trange(updates, desc="Updates", disable=None, leave=False):
-        maps, queries, targets = lesson(number)
+    for _ in trange(updates, desc="Updates", disable=None, leave=False):
+        maps, queries, targets = lesson()
         kept, lots = (
             drop_channels(rng, maps.shape, _DROPOUT),
             rng.random((len(maps), 4), np.float32),

@@ -21,7 +21,7 @@ class Trace(NamedTuple):
         count: [N]: of the triggers.
         boxes, kept: [N, M, 4] and [N, M]: the box of each trigger, then any that the regressor
             adds, and which of them are the answer.
-        last: [N, 4]: the window at the end.
+        last, guess: [N, 4]: the window at the end, and the box that a trigger would make of it.
     """
 
     windows: Nest
@@ -32,11 +32,12 @@ class Trace(NamedTuple):
     count: Nest
     kept: Nest
     last: Nest
+    guess: Nest
 
 
 def _answer(state: Nest, board: Board) -> tuple[tf.Tensor, tf.Tensor]:
     triggers = state["triggers"][:, None]
-    if "support" not in state:
+    if not board.refines:
         return state["marks"], tf.range(state["marks"].shape[1]) < triggers
     boxes, kept = regressor.answer(state["marks"], state["support"], board.candidates)
     return boxes, kept & (triggers > 0)
@@ -92,6 +93,7 @@ def play_board(policy: Policy, settings: SearchSettings, board: Board) -> Trace:
         count=last["state"]["triggers"],
         kept=kept,
         last=last["state"]["window"],
+        guess=search.box(last["state"])[0],
     )
 
 

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
+from ...data.loops import scan
 from . import guidance
 from .geometry import overlap
 
 OUTPUTS = guidance.OUTPUTS + 4
 FEWEST_CANDIDATES = 16
-_VOTERS_FOR_EACH, _MOST_VOTERS = 8, 256
+_VOTERS_FOR_EACH, _MOST_VOTERS = 16, 512
 # The IoU above which two boxes mean the same thing, cannot both be right, and are related at all.
 _SAME, _RIVAL, _NEAR = 0.5, 0.3, 0.1
 _LEAST_SUPPORT = 0.25
@@ -25,6 +26,12 @@ def cell_boxes(logits: tf.Tensor) -> tf.Tensor:
     centres = np.stack(np.meshgrid(xs, ys), -1).astype(np.float32)
     reach = tf.sigmoid(logits[..., guidance.OUTPUTS :] + 1)
     return tf.concat([centres - reach[..., :2], centres + reach[..., 2:]], -1)
+
+
+def mirror_cells(logits: tf.Tensor) -> tf.Tensor:
+    """Logits [N, H, W, OUTPUTS] for the mirror image, where left and right edges swap."""
+    *marks, left, top, right, bottom = tf.unstack(logits[:, :, ::-1], axis=-1)
+    return tf.stack([*marks, right, top, left, bottom], -1)
 
 
 def regression_loss(logits: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
@@ -56,21 +63,23 @@ def vote(scores: Sequence[tf.Tensor], boxes: Sequence[tf.Tensor], count: int) ->
     Returns:
         [N, count, 5]: boxes, best first, and how well all the looks support each.
     """
-    voters = min(_VOTERS_FOR_EACH * count, _MOST_VOTERS)
+    voters = min(_VOTERS_FOR_EACH * count, _MOST_VOTERS) // len(scores)
     looks = [_best_cells(*look, voters) for look in zip(scores, boxes, strict=True)]
     score, box = (tf.concat(parts, 1) for parts in zip(*looks, strict=True))
     box = tf.clip_by_value(box, 0.0, 1.0)
     likeness = overlap(box[:, :, None], box[:, None])
     in_each_look = tf.split(likeness * score[:, None], len(scores), 2)
     support = tf.reduce_mean([tf.reduce_max(part, 2) for part in in_each_look], 0)
-    candidates = []
-    for _ in range(count):
+
+    def elect(support: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         alike = tf.gather(likeness, tf.argmax(support, 1), batch_dims=1)
         weights = (tf.where(alike > _SAME, alike, 0.0) * (tf.square(score) + 1e-12))[..., None]
         merged = tf.math.divide_no_nan(tf.reduce_sum(weights * box, 1), tf.reduce_sum(weights, 1))
-        candidates.append(tf.concat([merged, tf.reduce_max(support, 1, keepdims=True)], 1))
-        support = tf.where(overlap(merged[:, None], box) > _RIVAL, 0.0, support)
-    return tf.stack(candidates, 1)
+        left = tf.where(overlap(merged[:, None], box) > _RIVAL, 0.0, support)
+        return left, tf.concat([merged, tf.reduce_max(support, 1, keepdims=True)], 1)
+
+    _, candidates = scan(elect, support, tf.range(count), outputs=tf.TensorSpec([box.shape[0], 5]))
+    return tf.transpose(candidates, [1, 0, 2])
 
 
 def _is_free(boxes: tf.Tensor, taken: tf.Tensor) -> tf.Tensor:

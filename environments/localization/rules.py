@@ -68,8 +68,7 @@ def _sign(condition: tf.Tensor) -> tf.Tensor:
     return tf.where(condition, 1.0, -1.0)
 
 
-def _choose(event: Event, move: tf.Tensor, trigger: tf.Tensor, stakes: float) -> tf.Tensor:
-    stop = stakes * _sign(event.is_cleared)
+def _choose(event: Event, move: tf.Tensor, trigger: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
     return tf.where(event.is_trigger, trigger, tf.where(event.is_stop, stop, move))
 
 
@@ -82,7 +81,8 @@ def gain(event: Event) -> tf.Tensor:
     """A move pays its progress, less a cost that grows until triggering is the better choice."""
     worth = [iou + _nearness(iou) for iou in (event.after, event.before)]
     trigger = 0.2 * (event.after - HIT) + 0.1 * _sign(event.after >= HIT)
-    return _choose(event, worth[0] - worth[1] - 0.001 * event.age, trigger, 0.3)
+    move = worth[0] - worth[1] - 0.001 * event.age
+    return _choose(event, move, trigger, 0.3 * _sign(event.is_cleared))
 
 
 def commit(event: Event) -> tf.Tensor:
@@ -93,18 +93,19 @@ def commit(event: Event) -> tf.Tensor:
     record = tf.nn.relu(_nearness(event.after) - _nearness(event.best))
     move = event.after - event.before + record - 0.001 * event.age
     trigger = 0.1 * event.after + tf.where(event.after >= HIT, 0.1, 0.0)
-    stop = tf.where(event.is_cleared, 0.03, -0.3)
-    return tf.where(event.is_trigger, trigger, tf.where(event.is_stop, stop, move))
+    return _choose(event, move, trigger, tf.where(event.is_cleared, 0.03, -0.3))
 
 
 def wu(event: Event) -> tf.Tensor:
     """Wu, Xu and Yang 2017: a move pays its IoU if that is a record, and all steps are shaped."""
     move = tf.where(event.after > event.best, event.after, -0.05)
-    return _choose(event, move, _sign(event.after >= HIT), 1.0) + 0.99 * event.after - event.before
+    shaping = 0.99 * event.after - event.before
+    return _choose(event, move, _sign(event.after >= HIT), _sign(event.is_cleared)) + shaping
 
 
 def _caicedo(event: Event, trigger: tf.Tensor) -> tf.Tensor:
-    return _choose(event, tf.sign(event.after - event.before), trigger, 10.0) - 0.03 * event.age
+    move, stop = tf.sign(event.after - event.before), 10 * _sign(event.is_cleared)
+    return _choose(event, move, trigger, stop) - 0.03 * event.age
 
 
 REWARDS: dict[str, Callable[[Event], tf.Tensor]] = {

@@ -112,8 +112,8 @@ class SearchSettings(Settings):
     memory_mb: int = _fixed(1024, "Memory for the maps that rollouts read, in megabytes.", low=1)
     guide_updates: int = _fixed(
         3000,
-        "Maximum supervised updates of the guide, which turns the features and the query into the "
-        "map that the agent sees. With 0 the agent sees the features themselves.",
+        "Maximum supervised updates, in all, of the guides, which turn the features and the query "
+        "into the map that the agent sees. With 0 the agent sees the features themselves.",
         low=0,
         needs=_FEATURES,
     )
@@ -124,8 +124,8 @@ class SearchSettings(Settings):
     )
     unseen_share: float = _fixed(
         0.25,
-        "Fraction of the training photos that the guide meets only late. The agent trains on its "
-        "earlier maps of those, which have the errors that it makes on new photos.",
+        "Fraction of the training photos that a second guide never sees. The agent trains on its "
+        "maps of those, which have the errors that guides make on new photos. 0 for one guide.",
         low=0,
         high=0.9,
         needs=_GUIDE,

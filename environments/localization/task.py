@@ -24,10 +24,10 @@ from .dataset.pages import Pages
 from .dataset.queries import mirrored
 from .dataset.searches import Searches
 from .dataset.splits import PhotoSource
-from .dataset.views import View, augment, unseen_first
+from .dataset.views import View, augment, unseen
 from .drawing import Canvas
 from .encoders import Networks
-from .features.perception import EARLY_GUIDE, Perception
+from .features.perception import GUIDE, SECOND_GUIDE, Perception
 from .finder import Finder
 from .play import Trace, play_board, split_trace
 from .settings import SearchSettings, TextSettings
@@ -82,28 +82,29 @@ class Localization(Task):
         views = augment(photos, most, mirrors, recolours)
         searches = Searches(views, perception, is_training=True)
         if not perception.is_saved:
-            self._fit_guide(searches)
+            self._fit_guides(searches)
         return searches
 
-    def _fit_guide(self, searches: Searches) -> None:
-        settings, context, perception = self._settings, self._context, self.perception
-        guides, early = {}, None
-        if settings.is_guided:
-            order, unseen = unseen_first(searches.views, settings.unseen_share)
-            guides["guide"] = perception.guide()
-            if unseen:
-                guides[EARLY_GUIDE] = perception.guide(EARLY_GUIDE)
-                early = guides[EARLY_GUIDE], order[unseen:]
-            searches.teach(guides["guide"], context.seed, context.say, early)
+    def _fit_guides(self, searches: Searches) -> None:
+        context, perception = self._context, self.perception
+        lessons: dict[str, np.ndarray | None] = {GUIDE: None} if self._settings.is_guided else {}
+        is_unseen = unseen(searches.views, self._settings.unseen_share)
+        if lessons and is_unseen.any():
+            lessons[SECOND_GUIDE] = np.flatnonzero(~is_unseen)
+        guides = {name: perception.guide(name) for name in lessons}
+        for index, (name, only) in enumerate(lessons.items()):
+            seed, share = context.seed + index, 1 / len(lessons)
+            searches.teach(guides[name], seed, context.say, share=share, only=only)
         perception.save(**guides)
 
     def _practice(self) -> Searches:
-        """The agent's: those that the early guide has not seen, and others if they are few."""
+        """The agent's: those that the second guide has not seen, and others if they are few."""
         searches = self.training
-        if not self.perception.has_saved(EARLY_GUIDE):
+        if not self.perception.has_saved(SECOND_GUIDE):
             return searches
-        order, unseen = unseen_first(searches.views, self._settings.unseen_share)
-        views = [searches.views[index] for index in order[: max(unseen, _FEWEST_PICTURES)]]
+        is_unseen = unseen(searches.views, self._settings.unseen_share)
+        chosen = np.argsort(~is_unseen, kind="stable")[: max(is_unseen.sum(), _FEWEST_PICTURES)]
+        views = [searches.views[index] for index in chosen]
         return Searches(views, self.perception, is_training=True)
 
     @functools.cached_property

@@ -17,7 +17,7 @@ from .settings import LaunchSettings, RunSettings, SentenceSettings
 from .stages import plan_stages
 
 Values = dict[str, Any]
-_KNOWN_MODULES = ("", "instance", "ale_py")
+_KNOWN_MODULES = ("", "instance", "ale_py", "minigrid")
 
 
 def _absolute(value: object, names: Collection[str]) -> object:

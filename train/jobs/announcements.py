@@ -1,7 +1,7 @@
 """The first and the last lines that training prints."""
 
 from ...environments.infos import SUCCESS_RATE
-from ...networks.builders import has_text_and_map
+from ...networks.builders import chosen_network
 from ..assembly.parts import Parts
 from ..logs.console import warn
 from .evaluation import Evaluation
@@ -22,10 +22,8 @@ def introduce(parts: Parts) -> None:
     )
     kinds = parts.agent.encoder.kinds
     encoders = ", ".join(f"{name or 'observation'}: {kind}" for name, kind in kinds.items())
-    is_gated = config.run.network == "standard" and has_text_and_map(parts.agent.encoder.space)
-    parts.console.say(
-        f"Encoders: {encoders}. Network: {'film' if is_gated else config.run.network}."
-    )
+    network = chosen_network(config.run.network, parts.agent.encoder.space)
+    parts.console.say(f"Encoders: {encoders}. Network: {network}.")
 
 
 def _result(parts: Parts, evaluation: Evaluation) -> str:

@@ -1,11 +1,9 @@
 """A batch as its agent sees it: with its strings read, and its codes checked."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 from gymnasium import spaces
 
-from ...data.boxes import Codes, Utf8, from_utf8, is_text
+from ...data.boxes import Codes, ReadText, Utf8, from_utf8, is_text
 from ...data.spaces import field_name, leaves, map_space, replace_leaves
 from ...data.transition import Nest, Transition
 from ...environments.environment import Environment, Step
@@ -33,7 +31,7 @@ class ReadBatch(Environment):
         self,
         inner: Environment,
         space: spaces.Space,
-        read: Callable[[Sequence[bytes]], np.ndarray] | None,
+        read: ReadText | None,
     ) -> None:
         vars(self).update({name: getattr(inner, name) for name in _SAME_AS_INSIDE})
         self.inner, self.observation_space, self._read = inner, space, read

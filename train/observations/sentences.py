@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from ...data.boxes import USUAL_WORDS, SentenceVector, Words, from_utf8
+from ...data.boxes import USUAL_WORDS, ReadText, SentenceVector, Words, from_utf8
 from ...data.files.paths import model_source
 from ...data.loops import compiled
 from ...environments.failures import warn_once
@@ -25,9 +25,7 @@ class SentenceReader:
         convert: The same function, for strings that it does not know.
     """
 
-    def __init__(
-        self, space: Words | SentenceVector, convert: Callable[[Sequence[bytes]], np.ndarray]
-    ) -> None:
+    def __init__(self, space: Words | SentenceVector, convert: ReadText) -> None:
         self.space, self._convert = space, convert
         self._known: dict[bytes, bytes] = {}
 

@@ -2,13 +2,13 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from gymnasium import spaces
 
 from ...agents.agent import Agent
-from ...data.boxes import Codes, is_text, to_utf8
+from ...data.boxes import Codes, ReadText, is_text, to_utf8
 from ...data.errors import UsageError
 from ...data.spaces import MASK_KEY, array_dtype, field_name, leaves
 from ...data.transition import Nest
@@ -19,8 +19,6 @@ from .policy_calls import acting_policy, best_policy
 
 _NOISE_AT_ONCE = 256
 _LARGEST = np.finfo(np.float32).max
-
-ReadText = Callable[[Sequence[bytes]], np.ndarray]
 
 
 class _Part:

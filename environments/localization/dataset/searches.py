@@ -1,5 +1,6 @@
 """The searches of one split, ready to be laid out as tensors."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,7 +19,6 @@ MAX_TARGETS = 64
 _BATCH = 64
 _QUERIES_PER_PICTURE = 5
 _GUIDE_EPOCHS = 15
-_EARLY_UPDATES = 0.7
 
 
 class Searches:
@@ -138,24 +138,24 @@ class Searches:
         guide: keras.Layer,
         seed: int,
         say: Callable[[str], None],
-        early: tuple[keras.Layer, np.ndarray] | None = None,
+        *,
+        share: float = 1.0,
+        only: np.ndarray | None = None,
     ) -> None:
         """Trains a guide on these searches.
 
         Args:
-            early: A copy of the guide, and the only views to learn from until it takes its weights.
+            share: Of the updates.
+            only: The indices of the views to learn from, if not all.
         """
         rng = np.random.default_rng(seed)
         firsts = np.cumsum(self._counts) - self._counts
         turns = np.arange(min(_QUERIES_PER_PICTURE, round(self._counts.mean())))
         enough = max(_GUIDE_EPOCHS * len(self.views) // guidance.PICTURES_PER_UPDATE, 300)
-        updates = min(self._perception.settings.guide_updates or enough, enough)
-        late = int(_EARLY_UPDATES * updates)
+        updates = math.ceil(share * min(self._perception.settings.guide_updates or enough, enough))
+        pool = len(self.views) if only is None else only
 
-        def lesson(number: int) -> guidance.Lesson:
-            if early and number == late:
-                early[0].set_weights(guide.get_weights())
-            pool = early[1] if early and number < late else len(self.views)
+        def lesson() -> guidance.Lesson:
             views = rng.choice(pool, guidance.PICTURES_PER_UPDATE)
             counts = self._counts[views, None]
             chosen = firsts[views, None] + (rng.integers(counts) + turns) % counts

@@ -110,9 +110,8 @@ def augment(photos: Sequence[Photo], most: int, mirror: bool, recolour: bool = F
     return views
 
 
-def unseen_first(views: Sequence[View], share: float) -> tuple[np.ndarray, int]:
-    """The views' indices, with those of that share of the photos first, and how many those are."""
+def unseen(views: Sequence[View], share: float) -> np.ndarray:
+    """Whether each view is of that share of the photos."""
     others, held = hold_out([view.photo for view in views], share)
     digests = {photo.digest for photo in held} if share and others else set()
-    is_seen = [view.photo.digest not in digests for view in views]
-    return np.argsort(is_seen, kind="stable"), is_seen.count(False)
+    return np.array([view.photo.digest in digests for view in views])

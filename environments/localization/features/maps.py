@@ -11,22 +11,15 @@ from ..geometry import summed_areas
 _SHARPNESS, _PEAK_HEIGHT = 8, 4
 
 
-def _mirror_boxes(boxes: tf.Tensor) -> tf.Tensor:
-    left, top, right, bottom = tf.unstack(boxes, axis=-1)
-    return tf.stack([1 - right, top, 1 - left, bottom], -1)
-
-
 def guided_maps(looks: Sequence[tf.Tensor], candidates: int) -> tuple[tf.Tensor, Nest]:
     """The `maps` and the `candidates` of a `Board`.
 
     Args:
-        looks: The guide's logits [N, H, W, outputs] for some pictures and, if there are two, for
-            their mirror images.
+        looks: Logits [N, H, W, outputs] for some pictures, from each guide and each mirror image.
         candidates: How many to give, if the guide predicts boxes.
     """
     marks = [tf.sigmoid(logits[..., : guidance.OUTPUTS]) for logits in looks]
-    upright = [marks[0], *(mirrored[:, :, ::-1] for mirrored in marks[1:])]
-    mean = tf.reduce_mean(upright, 0)
+    mean = tf.reduce_mean(marks, 0)
     if looks[0].shape[-1] == guidance.OUTPUTS:
         return summed_areas(mean), ()
     # Means over a coarse grid would hide which of several centres is the highest.
@@ -35,6 +28,5 @@ def guided_maps(looks: Sequence[tf.Tensor], candidates: int) -> tuple[tf.Tensor,
     tables = summed_areas(tf.concat([mean, _PEAK_HEIGHT * peak], -1))
     if not candidates:
         return tables, ()
-    boxes, *others = map(regressor.cell_boxes, looks)
-    scores = [mark[..., 1] for mark in marks]
-    return tables, regressor.vote(scores, [boxes, *map(_mirror_boxes, others)], candidates)
+    scores, boxes = [mark[..., 1] for mark in marks], list(map(regressor.cell_boxes, looks))
+    return tables, regressor.vote(scores, boxes, candidates)

@@ -30,7 +30,7 @@ from .projection import nearest_affine_map, principal_components, project
 _FIT_PICTURES, _FIT_CELLS, _FIT_SENTENCES, _BATCH = 96, 200, 10_000, 8
 _MOST_TEMPLATES = 100
 _FILE = "perception.npz"
-EARLY_GUIDE = "early_guide"
+GUIDE, SECOND_GUIDE = "guide", "second_guide"
 
 
 class Perception:
@@ -38,7 +38,7 @@ class Perception:
 
     Attributes:
         fitted: What the run keeps, as plain arrays: the projections, the feature map's shape, the
-            guide's weights, each encoder's answer to a fixed input and, where they are few, the
+            guides' weights, each encoder's answer to a fixed input and, where they are few, the
             training sentences.
     """
 
@@ -47,7 +47,7 @@ class Perception:
         settings: SearchSettings = context.settings
         self.settings = settings
         self.encoders, self.caches = Encoders(context, networks), Caches(context)
-        self._make_guide = lambda outputs: networks.Guide(outputs, context.seed)
+        self._make_guide = networks.Guide
         self._query_size = settings.query_size if isinstance(settings, ExpressionSettings) else 1
         self._guides: dict[str, keras.Layer] = {}
         self._checked: set[str] = set()
@@ -209,7 +209,7 @@ class Perception:
 
     def network(self, name: str, outputs: int) -> keras.Layer:
         """A network from features and queries to maps of logits, with any weights saved for it."""
-        network = self._make_guide(outputs)
+        network = self._make_guide(outputs, self._context.seed + (name == SECOND_GUIDE))
         network(tf.zeros([1, *self.fitted["map_shape"]]), tf.zeros([1, 1, self._query_size]))
         if self.has_saved(name):
             network.set_weights([self.fitted[f"{name}/{i}"] for i in range(len(network.weights))])
@@ -219,8 +219,8 @@ class Perception:
         """Whether the run keeps a network of this name."""
         return f"{name}/0" in self.fitted
 
-    def guide(self, name: str = "guide") -> keras.Layer:
-        """The network whose map the agent sees or, as `EARLY_GUIDE`, its earlier state."""
+    def guide(self, name: str = GUIDE) -> keras.Layer:
+        """A network whose map the agent sees. The `SECOND_GUIDE` does not learn from all photos."""
         if name not in self._guides:
             outputs = regressor.OUTPUTS if self.settings.box_regressor else guidance.OUTPUTS
             with tf.init_scope():  # It may be first needed while a function is traced.
@@ -241,9 +241,14 @@ class Perception:
         features = [tf.cast(part, tf.float32) for part in features]
         if not self.settings.is_guided:
             return summed_areas(features[0]), ()
-        guide = self.guide(EARLY_GUIDE if is_training and self.has_saved(EARLY_GUIDE) else "guide")
-        logits = [guide(features[0], queries[:, None])[:, 0]]
-        for part in features[1:]:
-            logits.append(guide(part, project(queries, self.fitted["mirror"])[:, None])[:, 0])
+        names = [GUIDE]
+        if self.has_saved(SECOND_GUIDE):
+            names = [SECOND_GUIDE] if is_training else [GUIDE, SECOND_GUIDE]
+        logits = []
+        for guide in map(self.guide, names):
+            logits.append(guide(features[0], queries[:, None])[:, 0])
+            for part in features[1:]:
+                asked = project(queries, self.fitted["mirror"])
+                logits.append(regressor.mirror_cells(guide(part, asked[:, None])[:, 0]))
         candidates = max(self.settings.trigger_limit, regressor.FEWEST_CANDIDATES)
         return guided_maps(logits, 0 if is_training else candidates)

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from lockstep.data.images.photos import Photo
 from lockstep.environments.localization import guidance, regressor
-from lockstep.environments.localization.dataset.views import View, unseen_first
+from lockstep.environments.localization.dataset.views import View, unseen
 from lockstep.environments.localization.features.maps import guided_maps
 from lockstep.environments.localization.features.projection import nearest_affine_map, project
 from lockstep.environments.localization.scores import ious
@@ -72,9 +72,19 @@ def test_the_answer_has_each_supported_box_once_and_those_found_first(found, sup
     np.testing.assert_allclose(boxes[kept], expected)
 
 
+def test_mirrored_cells_predict_mirrored_boxes():
+    logits = tf.constant(np.random.default_rng(0).normal(size=(2, 4, 5, 6)), tf.float32)
+    left, top, right, bottom = np.moveaxis(regressor.cell_boxes(logits)[:, :, ::-1], -1, 0)
+    np.testing.assert_allclose(
+        regressor.cell_boxes(regressor.mirror_cells(logits)),
+        np.stack([1 - right, top, 1 - left, bottom], -1),
+        atol=1e-6,
+    )
+
+
 def test_a_perfect_mirror_image_changes_neither_map_nor_boxes():
     logits = np.random.default_rng(1).normal(-1, 1, (2, 4, 5, 6)).astype("f")
-    mirrored = logits[:, :, ::-1][..., [0, 1, 4, 3, 2, 5]]
+    mirrored = regressor.mirror_cells(tf.constant(logits[:, :, ::-1][..., [0, 1, 4, 3, 2, 5]]))
     once, twice = (
         guided_maps(list(map(tf.constant, looks)), 3) for looks in ([logits], [logits, mirrored])
     )
@@ -105,6 +115,6 @@ def test_the_mirror_swaps_known_queries_and_leaves_other_directions():
 def test_all_views_of_a_photo_are_unseen_or_none():
     photos = [Photo(str(index), str(index), None, ()) for index in range(8)]
     views = [View(photo, is_mirrored=flip) for flip in (False, True) for photo in photos]
-    order, count = unseen_first(views, 0.25)
-    assert (count, len({views[index].photo.name for index in order[:count]})) == (4, 2)
-    assert unseen_first(views, 0)[1] == unseen_first(views[:1], 0.25)[1] == 0
+    plain, mirrored = unseen(views, 0.25).reshape(2, -1)
+    assert plain.sum() == 2 and (plain == mirrored).all()
+    assert not unseen(views, 0).any() and not unseen(views[:1], 0.25).any()

@@ -208,9 +208,9 @@ def test_the_agent_trains_on_photos_that_its_guide_has_not_seen(tmp_path, monkey
     settings = {"scenes": 8, "image_size": 32, "guide_updates": 10, "networks": lockstep.networks}
     with gymnasium.make(TEXT, **settings) as env:
         perception = env.unwrapped.task.perception
-    early, late, practised = (set().union(*part) for part in (drawn[:7], drawn[7:10], drawn[10:]))
-    assert (len(early), len(late), practised) == (6, 8, late - early)
-    assert (perception.fitted["guide/0"] != perception.fitted["early_guide/0"]).any()
+    first, second, practised = (set().union(*part) for part in (drawn[:5], drawn[5:10], drawn[10:]))
+    assert (len(first), len(second), practised) == (8, 6, first - second)
+    assert (perception.fitted["guide/0"] != perception.fitted["second_guide/0"]).any()
 
 
 class Hasty:
