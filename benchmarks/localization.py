@@ -41,7 +41,7 @@ def train(case, arguments, **settings):
         logdir=logdir,
         seed=arguments.seed,
         hooks=[lambda _, row: rows.append((row["step"], time.process_time()))],
-        **settings,
+        **settings | arguments.settings,
     )
     steps, seconds = np.diff(rows, axis=0).T
     show(
@@ -54,19 +54,26 @@ def train(case, arguments, **settings):
     return logdir
 
 
+def score(case, logdir, arguments, **settings):
+    """On the test photos, and then on the training photos, which shows how much is overfitted."""
+    scores = Run(logdir, baselines=arguments.baselines, **settings).evaluate()
+    show(case, **settings, **scores)
+    show(case, split="train", **settings, **Run(logdir, **settings).evaluate(500, split="train"))
+
+
 def cells(arguments):
     logdir = train("cells", arguments, **EXPRESSIONS, data=real("blood_cells"))
     for queries in (["WBC"], ["*most *"]):
-        show("cells", queries=queries, **Run(logdir, baselines=True, queries=queries).evaluate())
+        score("cells", logdir, arguments, queries=queries)
 
 
 def words(arguments):
     data = {"data": real("scene_words/train"), "eval_data": real("scene_words/val")}
-    show("words", **Run(train("words", arguments, **TEXT, **data), baselines=True).evaluate())
+    score("words", train("words", arguments, **TEXT, **data), arguments)
 
 
 def scenes(arguments):
-    show("scenes", **Run(train("scenes", arguments, **EXPRESSIONS), baselines=True).evaluate())
+    score("scenes", train("scenes", arguments, **EXPRESSIONS), arguments)
 
 
 def memory(arguments):
@@ -95,6 +102,8 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="+", choices=cases)
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--settings", type=json.loads, default={}, help="JSON, over the presets")
+    parser.add_argument("--baselines", action=argparse.BooleanOptionalAction, default=True)
     given = parser.parse_args()
     for name in given.cases:
         cases[name](given)

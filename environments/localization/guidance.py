@@ -150,7 +150,7 @@ def teach(
         if zooms:
             maps, targets = zoom(maps, targets, lots)
         with tf.GradientTape() as tape:
-            logits = guide(maps * kept, queries)
+            logits = guide(maps * kept, queries, training=True)
         value, slopes = judge(logits, targets)
         apply(tape.gradient(logits, weights, slopes))
         return value

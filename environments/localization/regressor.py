@@ -17,7 +17,7 @@ FEWEST_CANDIDATES = 16
 _VOTERS_FOR_EACH, _MOST_VOTERS = 16, 512
 # The IoU above which two boxes mean the same thing, cannot both be right, and are related at all.
 _SAME, _RIVAL, _NEAR = 0.5, 0.3, 0.1
-_LEAST_SUPPORT = 0.25
+_LEAST_SUPPORT = 0.23
 
 
 def cell_boxes(logits: tf.Tensor) -> tf.Tensor:

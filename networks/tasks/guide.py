@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from ..keras_models import onednn
 from ..keras_models.defaults import keras_defaults
 
 _FINE, _WIDTH, _PROFILE, _ROUNDS = 32, 48, 16, 3
@@ -52,7 +53,14 @@ class Guide(keras.Layer):
         self.looks = [[dense(_WIDTH, 0.1) for _ in range(2)] for _ in range(_ROUNDS - 1)]
         self.coarse, self.fine = dense(4 * outputs, 0.1), dense(outputs, 0.1)
 
-    def call(self, maps: tf.Tensor, queries: tf.Tensor) -> tf.Tensor:
+    def call(self, maps: tf.Tensor, queries: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if training and onednn.is_built_in() and not tf.config.list_logical_devices("GPU"):
+            with onednn.tracing(tf.float32), onednn.layers_of(self):
+                return self._logits(maps, queries)
+        return self._logits(maps, queries)
+
+    def _logits(self, maps: tf.Tensor, queries: tf.Tensor) -> tf.Tensor:
+        # The gradient of a slice is slow, so axes are added and split by their own operations.
         height, width = maps.shape[1:3]
         fine = tf.nn.relu(self.narrow(maps))
         cells = tf.nn.relu(self.halve(fine))
@@ -60,22 +68,24 @@ class Guide(keras.Layer):
             cells += tf.nn.relu(convolution(_unit(cells)))
         rows, columns = cells.shape[1:3]
         places = np.stack(np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows)), -1)
-        cells = (_unit(cells) + self.place(tf.constant(places, tf.float32)))[:, None]
+        cells = tf.expand_dims(_unit(cells) + self.place(tf.constant(places, tf.float32)), 1)
         meaning = tf.nn.relu(self.read(queries))
         for index, (film, mix) in enumerate(zip(self.films, self.mixes, strict=True)):
             scale, shift = tf.split(film(meaning)[:, :, None, None], 2, -1)
             found = tf.nn.relu(mix(cells * (1 + scale) + shift))
             cells += found
             if index < len(self.looks):
-                down, across = self.looks[index]
-                cells += down(_sides(tf.reduce_max(found[..., :_PROFILE], 3)))[:, :, :, None]
-                cells += across(_sides(tf.reduce_max(found[..., :_PROFILE], 2)))[:, :, None]
+                shown, _ = tf.split(found, [_PROFILE, -1], -1)
+                for look, axis in zip(self.looks[index], (3, 2), strict=True):
+                    cells += tf.expand_dims(look(_sides(tf.reduce_max(shown, axis))), axis)
         count = queries.shape[1]
         blocks = tf.reshape(self.coarse(cells), [-1, count, rows, columns, 2, 2, self.outputs])
         blocks = tf.transpose(blocks, [0, 1, 2, 4, 3, 5, 6])
         logits = tf.reshape(blocks, [-1, count, 2 * rows, 2 * columns, self.outputs])
+        if height % 2 or width % 2:
+            logits = logits[:, :, :height, :width]
         # Most cells are outside the target, and starting there saves the first updates.
-        return logits[:, :, :height, :width] + self.fine(fine)[:, None] - 3
+        return logits + tf.expand_dims(self.fine(fine), 1) - 3
 
 
 def _unit(cells: tf.Tensor) -> tf.Tensor:

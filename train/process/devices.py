@@ -68,7 +68,7 @@ def for_training(
 ) -> Iterator[tuple[str, str | None]]:
     """Sets TensorFlow up for a run, and gives the devices to learn on and, if another, to act on.
 
-    What lasts for a process is set only where a command owns it.
+    Threads and devices, which last for a process, are set only where a command owns it.
 
     Args:
         branches: How many parts of an update can run at once.
@@ -76,6 +76,7 @@ def for_training(
     is_ours = startup.owns_process.is_set()
     if size is Size.IMAGES:
         startup.keep_large_blocks()
+    startup.keep_scratch_memory()
     # A strategy has hidden all GPUs but its own.
     names = ["auto" if launch.strategy else launch.device, *filter(None, [launch.acting_device])]
     suits_cpu = size.suits_cpu and not launch.strategy

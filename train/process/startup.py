@@ -1,8 +1,10 @@
 """Starting TensorFlow: quietly, and on the right threads and devices."""
 
 import contextlib
+import ctypes
 import gc
 import os
+import platform
 import threading
 from collections.abc import Iterator
 
@@ -15,6 +17,8 @@ _XLA_FLAGS = (
     # A loop over little data, such as a rollout, becomes one kernel.
     "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=200000",
 )
+_GLIBC_THRESHOLDS = {"M_TRIM_THRESHOLD": -1, "M_TOP_PAD": -2, "M_MMAP_THRESHOLD": -3}
+_SCRATCH_BYTES = 2**26
 
 owns_process = threading.Event()
 """Set where a command is all that runs, so that the whole process may be set up for it."""
@@ -77,6 +81,16 @@ def keep_large_blocks() -> None:
     Batches of images would otherwise be mapped afresh each time, which takes a quarter of a run.
     """
     os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+
+
+def keep_scratch_memory() -> None:
+    """Has glibc hold on to the blocks that a compiled program frees after each call.
+
+    Mapping them afresh takes a seventh of the time of an update on grids.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option in _GLIBC_THRESHOLDS.values():
+            ctypes.CDLL(None).mallopt(option, _SCRATCH_BYTES)
 
 
 _flags_in_force: list[str] = []
