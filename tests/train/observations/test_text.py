@@ -18,6 +18,7 @@ from lockstep.environments import failures
 from lockstep.environments.host.source import EnvironmentSource
 from lockstep.networks import pretrained, word_ids
 from lockstep.train import Run, fit
+from lockstep.train.config.resolve import resolve
 from lockstep.train.observations.batch import ReadBatch
 from lockstep.train.observations.sentences import word_reader
 from lockstep.train.outputs.captions import caption
@@ -160,6 +161,18 @@ def test_a_pretrained_encoder_reads_each_sentence_once(fit, monkeypatch, tmp_pat
     np.testing.assert_allclose(served, policy("Où?"), atol=1e-5)
     with pytest.raises(UsageError, match="downloads nothing on a file's word"):
         Run(run.folder).policy()
+
+
+@pytest.mark.parametrize(
+    ("env", "kind", "presets"),
+    [
+        ("BabyAI-GoToLocal-v0", "language", ["ppo-language"]),
+        ("minigrid:BabyAI-PickupLoc-v0", "language", ["ppo-language", "ppo-language-memory"]),
+        ("BabyAI-PickupLoc-v0", "vector/147", []),
+    ],
+)
+def test_only_missions_that_need_memory_get_it(env, kind, presets):
+    assert list(resolve({"agent": "ppo", "env": env}, kind=kind).presets) == presets
 
 
 def test_a_caption_has_one_size_and_shows_its_text():
