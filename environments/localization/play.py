@@ -35,11 +35,13 @@ class Trace(NamedTuple):
     guess: Nest
 
 
-def _answer(state: Nest, board: Board) -> tuple[tf.Tensor, tf.Tensor]:
+def _answer(state: Nest, board: Board, settings: SearchSettings) -> tuple[tf.Tensor, tf.Tensor]:
     triggers = state["triggers"][:, None]
     if not board.refines:
         return state["marks"], tf.range(state["marks"].shape[1]) < triggers
     boxes, kept = regressor.answer(state["marks"], state["support"], board.candidates)
+    if not settings.has_query:  # An expression describes something, but a picture may lack words.
+        kept &= ~regressor.is_blank(board.candidates)[:, None]
     return boxes, kept & (triggers > 0)
 
 
@@ -83,7 +85,7 @@ def play_board(policy: Policy, settings: SearchSettings, board: Board) -> Trace:
             tf.TensorArray(tf.int32, steps, element_shape=(count,)),
         ),
     )
-    boxes, kept = _answer(last["state"], board)
+    boxes, kept = _answer(last["state"], board, settings)
     return Trace(
         windows=tf.transpose(windows.stack(), [1, 0, 2]),
         actions=tf.transpose(actions.stack()),

@@ -17,7 +17,7 @@ FEWEST_CANDIDATES = 16
 _VOTERS_FOR_EACH, _MOST_VOTERS = 16, 512
 # The IoU above which two boxes mean the same thing, cannot both be right, and are related at all.
 _SAME, _RIVAL, _NEAR = 0.5, 0.3, 0.1
-_LEAST_SUPPORT = 0.23
+_LEAST_SUPPORT, _FAINTEST = 0.23, 0.02
 
 
 def cell_boxes(logits: tf.Tensor) -> tf.Tensor:
@@ -99,6 +99,11 @@ def refine(
     best = tf.gather(candidates, tf.argmax(merit, 1), batch_dims=1)
     has_one = tf.reduce_max(merit, 1) > 0
     return tf.where(has_one[:, None], best[:, :4], windows), tf.where(has_one, best[:, 4], 0.0)
+
+
+def is_blank(candidates: tf.Tensor) -> tf.Tensor:
+    """[N]: whether not even the best candidate has a trace of support."""
+    return candidates[:, 0, 4] < _FAINTEST
 
 
 def answer(

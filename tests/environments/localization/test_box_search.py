@@ -170,6 +170,14 @@ def test_committing_pays_records_and_makes_a_lost_target_cheap():
     assert rewards == pytest.approx([2 / 7 - 0.2 + record - 0.001, -2 / 7 - 0.002, 0], abs=1e-5)
 
 
+@pytest.mark.parametrize(("settings", "count"), [(TextSettings(), 0), (ExpressionSettings(), 1)])
+def test_a_blank_picture_has_no_words_but_an_expression_gets_its_box(settings, count):
+    searches = board(LEFT)._replace(candidates=tf.constant([[[*LEFT, 0.001]]]))
+    script = Script(settings, "trigger", action_names(settings)[-1])
+    (trace,) = split_trace(play_board(script, settings, searches))
+    assert trace.kept.sum() == count
+
+
 def test_the_answer_has_the_regressors_boxes_and_the_search_its_own_score():
     settings = TextSettings()
     searches = board(LEFT, RIGHT)._replace(candidates=tf.constant([[[*LEFT, 0.9], [*RIGHT, 0.1]]]))

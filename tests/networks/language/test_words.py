@@ -31,6 +31,10 @@ def test_word_ids_match_the_manuals_definition(without_tensorflow, sentences):
     assert word_ids(sentences, 8).numpy().tolist() == expected
 
 
+def test_one_string_is_a_batch_of_one_and_envpools_padding_is_no_word(without_tensorflow):
+    assert word_ids("go\0\0", 8).numpy().tolist() == [without_tensorflow("go\0\0", 8)]
+
+
 def test_words_are_split_in_any_script_and_none_is_lost():
     ids = word_ids(["Go LEFT!", "go  left !", "", "去红门", "x" * 500 + "a", "x" * 500 + "b"], 4)
     assert np.count_nonzero(ids, 1).tolist() == [3, 3, 0, 3, 1, 1]
