@@ -111,7 +111,6 @@ def _muon(weights: Sequence[keras.Variable], updates: int) -> Callable[[list[tf.
     copies = list(map(copy, weights))
     optimizer.build(copies)
 
-    @compiled
     def apply(gradients: list[tf.Tensor]) -> None:
         pairs = zip(gradients, copies, strict=True)
         optimizer.apply([tf.reshape(gradient, flat.shape) for gradient, flat in pairs])
