@@ -1,6 +1,8 @@
 """What this process may use of its machine."""
 
+import itertools
 import os
+import platform
 import select
 import sys
 from collections.abc import Iterator
@@ -15,11 +17,22 @@ _CONTROL_GROUPS = (
     ("", "memory.max", "memory.current", "inactive_file"),
     ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 )
+_MODEL_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU ")
 
 
 def available_cores() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def processor_model() -> str:
+    """The processor's model and instruction sets."""
+    table = Path("/proc/cpuinfo")
+    if not table.exists():
+        return " ".join([platform.processor(), *filter(__cpu_features__.get, __cpu_features__)])
+    with table.open(errors="replace") as lines:
+        first_core = itertools.takewhile(str.strip, lines)
+        return "".join(line for line in first_core if line.startswith(_MODEL_FIELDS))
 
 
 def has_bfloat16() -> bool:

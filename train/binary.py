@@ -173,8 +173,8 @@ def reader(
             raise UsageError(f"{name} takes one run, not {len(chosen.logdir)}.")
         for logdir in chosen.logdir:
             RunFolder(logdir).read_config()
-        with startup.loading(for_good=True):
-            from .run import Run
+        startup.take_process()
+        from .run import Run
 
         settings = {key: value for key, value in given.items() if key in replaceable}
         runs = [Run(logdir, chosen.checkpoint, **settings) for logdir in chosen.logdir]

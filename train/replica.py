@@ -17,10 +17,10 @@ def main(job: str, count: int, rank: int) -> None:
     if sys.platform == "linux" and available_cores() >= count:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[rank::count])
     sys.path[:], pickled = pickle.loads(Path(job).read_bytes())
-    with startup.loading(for_good=True):
-        import tensorflow as tf
+    startup.take_process()
+    import tensorflow as tf
 
-        from .loop.trainer import fit
+    from .loop.trainer import fit
 
     settings = pickle.loads(pickled) | {"replicas": 1, "strategy": "multi_worker"}
     if settings.get("device", "auto") in ("auto", "gpu") and (

@@ -34,8 +34,8 @@ def main(given: dict[str, Any]) -> None:
         from .distributed.launcher import fit_replicas
 
         return fit_replicas(given)
-    with startup.loading(for_good=True):
-        from .loop.trainer import fit
+    startup.take_process()
+    from .loop.trainer import fit
 
     fit(**given)
 

@@ -4,6 +4,7 @@ Each output is made in a scratch folder on the same disk, and then renamed into 
 """
 
 import contextlib
+import math
 import mmap
 import os
 import shutil
@@ -100,10 +101,12 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Deletes the scratch that a killed writer left, in a folder where nobody is writing."""
+def remove_leftovers(folder: Path, before: float = math.inf) -> None:
+    """Deletes the scratch that killed writers left. Where others write, give a time `before`."""
     for path in folder.glob(f"{_SCRATCH}*"):
-        shutil.rmtree(path, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            if path.stat().st_mtime < before:
+                shutil.rmtree(path, ignore_errors=True)
 
 
 def check_file(path: Path, is_ours: Callable[[Path], bool] = is_marked) -> None:

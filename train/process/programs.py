@@ -23,6 +23,8 @@ from ...data.errors import UsageError
 from ...data.loops import compiled
 from ...data.transition import Nest
 from ...environments.failures import failure
+from . import compile_cache, startup
+from .renaming import renamed
 
 # The cache's name, and TensorFlow's hash of the name of its C++ type.
 _CACHE = {"container": "localhost", "name": "xla_device_compiler", "hash_code": 0x6B406BD7CBE180FF}
@@ -170,18 +172,24 @@ def compiling() -> Iterator[None]:
 def prepared(
     function: Callable[..., Any], specs: Sequence[Any], *, xla: bool = True
 ) -> Callable[..., Any]:
-    """A function of flat tensors or arrays, traced once, or left eager under `--debug`."""
+    """A function of flat tensors or arrays, traced once, or left eager under `--debug`.
+
+    What XLA compiles for it is kept in the compile cache.
+    """
     if tf.config.functions_run_eagerly():
         return lambda *values: function(*map(tf.convert_to_tensor, values))
     traced = program(function, xla=xla).get_concrete_function(*specs)
-    types, captured = [spec.dtype for spec in specs], traced.captured_inputs
+    types = [spec.dtype for spec in specs]
+    compile_cache.withdraw_folder()
+    copy = renamed(traced, compile_cache.compiler() + startup.xla_options())
+    # Python that the graph calls could wait for the cache, which is held through a first call.
+    first_calls = [copy.function.name.decode()] * (copy.uses_xla and not copy.calls_python)
 
     def call(*values: Any) -> Any:
         with _cache.gate:  # It waits while programs are being freed.
             pass
-        # The public call would also match the values to the signature, which takes 0.3 ms.
-        return traced._call_flat(
-            list(map(tf.convert_to_tensor, values, types, strict=True)), captured
-        )
+        tensors = [*map(tf.convert_to_tensor, values, types, strict=True), *traced.captured_inputs]
+        with compile_cache.cached(first_calls.pop()) if first_calls else contextlib.nullcontext():
+            return copy.function.call_preflattened(tensors)
 
     return call

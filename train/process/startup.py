@@ -1,15 +1,14 @@
 """Starting TensorFlow: quietly, and on the right threads and devices."""
 
-import contextlib
 import ctypes
-import gc
 import os
 import platform
 import threading
-from collections.abc import Iterator
 
 from ...data.errors import UsageError
 from ...data.machine import available_cores
+from . import compile_cache
+from .imports import load_tensorflow
 
 _XLA_FLAGS = (
     "--xla_cpu_prefer_vector_width=512",
@@ -31,6 +30,7 @@ def prepare() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    compile_cache.offer_folder()
 
 
 def check_backend() -> None:
@@ -44,24 +44,10 @@ def check_backend() -> None:
         )
 
 
-@contextlib.contextmanager
-def loading(*, for_good: bool = False) -> Iterator[None]:
-    """Holds garbage collection off while TensorFlow loads, which saves a sixth of that time.
-
-    With `for_good`, the process is ours. All that exists by then is never scanned again, which also
-    shortens the exit.
-    """
-    if for_good:
-        owns_process.set()
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if for_good:
-            gc.freeze()
-        if collecting:
-            gc.enable()
+def take_process() -> None:
+    """Loads TensorFlow for a command, which is all that runs in its process."""
+    owns_process.set()
+    load_tensorflow(for_good=True)
 
 
 def use_threads(count: int) -> bool:
@@ -93,7 +79,18 @@ def keep_scratch_memory() -> None:
             ctypes.CDLL(None).mallopt(option, _SCRATCH_BYTES)
 
 
+_first_flags: list[str] = []
 _flags_in_force: list[str] = []
+
+
+def xla_options() -> str:
+    """All that we and the user have told XLA."""
+    import tensorflow as tf
+
+    threads = tf.config.threading.get_intra_op_parallelism_threads()
+    cores = (threads, os.environ.get("TF_NUM_INTRAOP_THREADS"), available_cores())
+    users = [os.environ.get(name, "").strip() for name in ("XLA_FLAGS", "TF_XLA_FLAGS")]
+    return repr([_first_flags, _flags_in_force, cores, users])
 
 
 def tune_xla(*, is_small: bool = False, has_images: bool = False) -> None:
@@ -112,6 +109,7 @@ def tune_xla(*, is_small: bool = False, has_images: bool = False) -> None:
     if not (_flags_in_force or has_images) and (threads or available_cores()) <= 2:
         # Two cores are better spent on different operations than on halves of each.
         chosen.append("--xla_disable_hlo_passes=cpu-parallel-task-assigner")
+    _first_flags[:] = _first_flags or [flag for flag in chosen if flag not in flags]
     _flags_in_force[:] = flags
     users = os.environ.get("XLA_FLAGS", "")
     # XLA_FLAGS may also be the name of a file.
@@ -120,3 +118,4 @@ def tune_xla(*, is_small: bool = False, has_images: bool = False) -> None:
         tf.function(tf.negative, jit_compile=True, autograph=False).get_concrete_function(1.0)()
     finally:
         os.environ["XLA_FLAGS"] = users
+        compile_cache.withdraw_folder()
