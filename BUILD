@@ -56,6 +56,13 @@ py_binary(
 )
 
 py_binary(
+    name = "tune",
+    srcs = ["train/tune.py"],
+    main = "train/tune.py",
+    deps = [":train_lib"],
+)
+
+py_binary(
     name = "evaluate",
     srcs = ["train/evaluate.py"],
     main = "train/evaluate.py",

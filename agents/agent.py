@@ -255,7 +255,7 @@ class Agent[SettingsType: AgentSettings](abc.ABC):
         done = tf.cast(self.step if step is None else step, tf.float32)
         return tf.minimum(done * (1 / self.setting_value("steps")), 1.0)
 
-    def times_due(self, interval: float) -> tf.Tensor:
+    def times_due(self, interval: float | tf.Tensor) -> tf.Tensor:
         """How many multiples of `interval` environment steps the present rollout passes."""
         start = tf.cast(self.step, tf.float64)
         end = start + self.settings.unroll_steps

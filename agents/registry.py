@@ -37,10 +37,14 @@ class Entry(NamedTuple):
     settings: type[settings.AgentSettings]
     action_spaces: tuple[type, ...] = _ANY
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether Lockstep ships it."""
+        return self.location.startswith(".")
+
     def load(self) -> type[Agent]:
         """The agent's class. This imports TensorFlow."""
-        is_ours = self.location.startswith(".")
-        return pkgutil.resolve_name(f"{__package__}{self.location}" if is_ours else self.location)
+        return pkgutil.resolve_name(f"{__package__}" * self.is_ours + self.location)
 
 
 AGENTS = {

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 from gymnasium import spaces
 
 from ..data.errors import UsageError
+from ..data.search import Multiples, Range, Search
 from ..data.settings import Need, Settings, equals, given, setting, taken_by
 from ..data.spaces import leaves
 
@@ -23,6 +24,7 @@ _BOX_ACTIONS = Need(
 _IMAGES = Need(
     "an image in the observation", lambda run: not run.encoders or "image" in run.encoders
 )
+_DISCOUNTS = Range(0.9, 0.9999, "near_one")
 EVALUATIONS = Need("evaluations", lambda run: run.eval_every != 0)
 
 
@@ -72,6 +74,8 @@ class AgentSettings(Settings):
     """Which of `hidden_sizes` and `activation` it also uses outside the builder's network."""
     tunable: ClassVar[tuple[str, ...]] = ("steps",)
     """The settings that it reads only through `Agent.setting_value`, so no program holds them."""
+    search: ClassVar[Search] = {"learning_rate": Range(1e-4, 1e-2, "log")}
+    """What `tune` tries. Each value of a setting that is neither live nor tunable is compiled."""
     branches: ClassVar[int] = 1
     """The most branches of its `Agent.fork`. Threads are set before the agent exists."""
 
@@ -276,6 +280,13 @@ class AgentSettings(Settings):
 class PolicyGradientSettings(AgentSettings):
     """The settings of the agents that sample actions from their policy."""
 
+    tunable: ClassVar[tuple[str, ...]] = ("steps", "initial_std")
+    search: ClassVar[Search] = AgentSettings.search | {
+        "discount": _DISCOUNTS,
+        "entropy_beta": Range(1e-4, 0.05, "log"),
+        "initial_std": Range(0.25, 1.5, "log"),
+    }
+
     entropy_beta: float = setting(0.0, "Weight of the entropy bonus.", low=0, live=True)
     explore_factor: float = setting(
         1.0, "Multiplies the logits before sampling: below 1 explores more.", low=1e-6, live=True
@@ -299,7 +310,14 @@ class PolicyGradientSettings(AgentSettings):
 class ActorCriticSettings(PolicyGradientSettings):
     """The settings of the agents with a policy and a value network."""
 
-    tunable: ClassVar[tuple[str, ...]] = ("steps", "discount", "gae_lambda", "value_weight")
+    tunable: ClassVar[tuple[str, ...]] = (
+        *PolicyGradientSettings.tunable,
+        *("discount", "gae_lambda", "value_weight", "initial_value_gain"),
+    )
+    search: ClassVar[Search] = PolicyGradientSettings.search | {
+        "gae_lambda": Range(0.8, 0.999, "near_one"),
+        "unroll_length": Multiples((0.25, 1, 4)),
+    }
 
     scale_rewards: bool = True
     gae_lambda: float = setting(
@@ -319,6 +337,13 @@ class ActorCriticSettings(PolicyGradientSettings):
         "The value network's own learning rate. With share_trunk, that of its output layer.",
         low=0,
     )
+    initial_value_gain: float = setting(
+        1.0,
+        "Scale of the first weights of the value's output layer. At 0, the policy stays as it is "
+        "until the first reward.",
+        low=0,
+        fixed=True,
+    )
     share_trunk: bool = setting(
         False, "Share the hidden layers between the policy and the value function.", fixed=True
     )
@@ -332,6 +357,7 @@ class PpoSettings(ActorCriticSettings):
     """Proximal policy optimisation."""
 
     branches: ClassVar[int] = 2
+    search: ClassVar[Search] = ActorCriticSettings.search | {"clip_range": Range(0.1, 0.4)}
 
     reward_clip: float = 10.0
     objective: str = setting(
@@ -408,6 +434,8 @@ class A3cSettings(A2cSettings):
 class ReinforceSettings(PolicyGradientSettings):
     """REINFORCE."""
 
+    search: ClassVar[Search] = PolicyGradientSettings.search | {"discount": [0.95, 0.99, 0.999]}
+
     steps: int = 500_000
     unroll_length: int = setting(
         64,
@@ -442,6 +470,7 @@ class ReplaySettings(AgentSettings):
     """The settings of the agents that learn from a replay buffer."""
 
     to_update_sooner: ClassVar[str] = "fewer --warmup_steps"
+    search: ClassVar[Search] = AgentSettings.search | {"discount": _DISCOUNTS, "n_step": [1, 3, 10]}
 
     steps: int = 100_000
     overlap: bool = True
@@ -503,7 +532,14 @@ class ReplaySettings(AgentSettings):
 class DqnSettings(ReplaySettings):
     """Deep Q-learning."""
 
-    tunable: ClassVar[tuple[str, ...]] = ("steps", "discount", "epsilon_decay_share")
+    tunable: ClassVar[tuple[str, ...]] = (
+        *("steps", "discount", "epsilon_decay_share", "target_update_interval"),
+    )
+    search: ClassVar[Search] = ReplaySettings.search | {
+        "end_epsilon": Range(0.01, 0.2, "log"),
+        "epsilon_decay_share": Range(0.05, 0.8, "log"),
+        "target_update_interval": Range(100, 10_000, "log"),
+    }
 
     num_envs: int = 4
     unroll_length: int = 16
@@ -531,7 +567,13 @@ class SacSettings(ReplaySettings):
     """Soft actor-critic."""
 
     shapes_own_layers: ClassVar[tuple[str, ...]] = ("hidden_sizes", "activation")
-    tunable: ClassVar[tuple[str, ...]] = ("steps", "discount", "target_update_share")
+    tunable: ClassVar[tuple[str, ...]] = (
+        *("steps", "discount", "target_update_share", "initial_temperature"),
+    )
+    search: ClassVar[Search] = ReplaySettings.search | {
+        "target_update_share": Range(0.002, 0.1, "log"),
+        "initial_temperature": Range(0.01, 1.0, "log"),
+    }
 
     num_envs: int = 1
     unroll_length: int = 16

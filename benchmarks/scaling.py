@@ -20,8 +20,9 @@ TIMED = """
 import sys, time
 from lockstep import train
 from lockstep.train.process import startup
-with startup.loading(for_good=True):
-    getattr(train, "plot_curves" if sys.argv[1] == "report" else "Trainer")
+if sys.argv[1] not in ("report", "inspect"):
+    startup.take_process()
+getattr(train, "plot_curves" if sys.argv[1] in ("report", "inspect") else "Trainer")
 from lockstep.train.cli import main
 start = time.perf_counter()
 try:

@@ -5,6 +5,8 @@ from .errors import UsageError as UsageError
 from .loops import average_over as average_over
 from .loops import scan as scan
 from .permutations import Permutation as Permutation
+from .search import Multiples as Multiples
+from .search import Range as Range
 from .settings import Settings as Settings
 from .settings import setting as setting
 from .tensors import make_variables as make_variables

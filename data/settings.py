@@ -8,6 +8,8 @@ import typing
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .errors import UsageError, unknown
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
@@ -110,7 +112,7 @@ class Declaration(NamedTuple):
             return self._parse_one(typing.get_origin(kind) or kind, value)
         if isinstance(value, str) and not self.rules.repeated:
             value = value.strip("[]() ").replace(",", " ").split()
-        items = value if isinstance(value, list | tuple) else [value]
+        items = value if isinstance(value, list | tuple | range | np.ndarray) else [value]
         return tuple(self._parse_one(typing.get_args(kind)[0], item) for item in items)
 
     def _parse_one(self, kind: Any, raw: Any) -> Any:
@@ -129,6 +131,15 @@ class Declaration(NamedTuple):
         if rules.high is not None and value > rules.high:
             raise UsageError(f"{self.name}={value} is too large: the most is {rules.high}.")
         return value
+
+
+def show_default(value: object) -> str:
+    """A value as its flag would give it."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value))
+    return (
+        "" if value in (None, {}) else str(value).lower() if isinstance(value, bool) else str(value)
+    )
 
 
 def _convert(kind: Any, value: Any) -> Any:

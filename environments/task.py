@@ -4,7 +4,7 @@ import abc
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from gymnasium import Space
@@ -82,6 +82,8 @@ class Task(abc.ABC):
         frames_per_second: How fast a video shows `frames`.
         page_steps: The steps between calls of `page`, which swaps data. By default, each log row.
         draws_episodes: True where `seed_episodes` chooses what is played, and there are no splits.
+        can_follow: Whether its run may take over the compiled programs of another. Nothing that
+            the seed decides may then be a constant of its environment.
         shares_environments: Whether evaluating or filming disturbs the training batch.
         observation_space: If it is known before `make_environment`. It helps to choose a device.
         fixed_num_envs: The only `num_envs` there is, if any.
@@ -95,7 +97,7 @@ class Task(abc.ABC):
     score_uses_reward = True
     frames_per_second = 5.0
     page_steps: int | None = None
-    draws_episodes = shares_environments = False
+    draws_episodes = can_follow = shares_environments = False
     observation_space: Space | None = None
     fixed_num_envs: int | None = None
     why_alone: str | None = None
@@ -130,6 +132,9 @@ class Task(abc.ABC):
     def differs_from(self, described: Mapping[str, str]) -> list[str]:
         """The keys in which earlier `identifying_values` are not this task's."""
         return []
+
+    def follow(self, earlier: Self) -> None:
+        """Takes over what the task of an earlier run compiled, for the agent that they share."""
 
     def seed_episodes(self, seed: int) -> None:
         """Chooses the episodes of the next `evaluate` or `frames`, if it `draws_episodes`."""

@@ -3,7 +3,8 @@
 import importlib
 from pathlib import Path
 
-from lockstep.train.binary import flag_help, show_default
+from lockstep.data.settings import show_default
+from lockstep.train.binary import flag_help
 from lockstep.train.cli import COMMANDS
 from lockstep.train.config.declarations import settings_classes
 from lockstep.train.config.files import preset_settings, presets

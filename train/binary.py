@@ -13,27 +13,18 @@ from typing import Any
 from absl import app, flags
 
 from ..data.errors import UsageError
-from ..data.settings import Declaration, Settings, setting
+from ..data.settings import Declaration, Settings, setting, show_default
 from .cli import COMMANDS
 from .config.declarations import replaceable_settings, unknown_setting
 from .config.files import expand_flag_files
 from .config.settings import LaunchSettings
 from .logs.console import printable
 from .process import startup
-from .storage.folder import RunFolder
+from .storage.folder import RunFolder, run_folders
 
 Sections = Mapping[str, Mapping[str, Declaration]]
 Results = Iterable[tuple[object, str]]
 """What a command finds: each result as fit for JSON, and as text."""
-
-
-def show_default(value: object) -> str:
-    """A value as its flag would give it."""
-    if isinstance(value, tuple | list):
-        return ",".join(map(str, value))
-    return (
-        "" if value in (None, {}) else str(value).lower() if isinstance(value, bool) else str(value)
-    )
 
 
 def flag_help(declaration: Declaration) -> str:
@@ -52,11 +43,13 @@ class Command:
         name: Its key in `cli.COMMANDS`.
         sections: Its flags, under the headings of its help.
         main: Takes the values of the flags that were given.
+        also: Another command whose flags it takes too, and those.
     """
 
     name: str
     sections: Sections
     main: Callable[[dict[str, Any]], None]
+    also: tuple[str, Mapping[str, Declaration]] = ("", {})
 
     def _help(self) -> str:
         lines = [
@@ -77,12 +70,14 @@ class Command:
                         subsequent_indent=" " * 6,
                     )
                 )
+        if self.also[0]:
+            lines += ["", f"It also takes the flags of lockstep {self.also[0]}."]
         return "\n".join(lines)
 
     def _parse(self, arguments: Sequence[str]) -> dict[str, Any]:
         declarations = {
             name: declared
-            for section in self.sections.values()
+            for section in (self.also[1], *self.sections.values())
             for name, declared in section.items()
         }
         values = flags.FlagValues()
@@ -158,9 +153,17 @@ class ReadOptions(Settings):
 
 
 def reader(
-    name: str, options: type[ReadOptions], main: Callable[..., Results], *, several: bool = False
+    name: str,
+    options: type[ReadOptions],
+    main: Callable[..., Results],
+    *,
+    several: bool = False,
+    opens: bool = True,
 ) -> Command:
-    """A command that shows `main(options, run)`, or with `several` passes a list of runs."""
+    """A command that shows `main(options, run)`, or with `several` passes a list of runs.
+
+    Unless it `opens` the run, it passes the folder, and loads no TensorFlow.
+    """
     its_flags = options.declarations()
     replaceable = {
         key: value for key, value in replaceable_settings().items() if key not in its_flags
@@ -171,13 +174,16 @@ def reader(
         chosen = options.pick(given)
         if len(chosen.logdir) > 1 and not several:
             raise UsageError(f"{name} takes one run, not {len(chosen.logdir)}.")
-        for logdir in chosen.logdir:
-            RunFolder(logdir).read_config()
+        folders = run_folders(chosen.logdir) if several else [RunFolder(chosen.logdir[0])]
+        for folder in folders:
+            folder.read_config()
+        if not opens:
+            return chosen.show(main(chosen, folders[0]))
         startup.take_process()
         from .run import Run
 
         settings = {key: value for key, value in given.items() if key in replaceable}
-        runs = [Run(logdir, chosen.checkpoint, **settings) for logdir in chosen.logdir]
+        runs = [Run(folder, chosen.checkpoint, **settings) for folder in folders]
         chosen.show(main(chosen, runs if several else runs[0]))
 
     return Command(

@@ -8,12 +8,13 @@ from ..data.errors import unknown
 
 COMMANDS = {
     "train": "Train an agent, or resume a run.",
+    "tune": "Search for an agent's best settings, or resume a study.",
     "evaluate": "Score one run or several.",
     "export": "Write a run's policy as a SavedModel, TFLite or ONNX.",
     "predict": "Run a task's policy on your own files.",
     "visualize": "Record a video of a policy.",
     "sweep": "Chart the return against latency.",
-    "report": "Draw learning curves.",
+    "report": "Draw learning curves, and sum up several seeds.",
     "record": "Write a policy's episodes as a Minari dataset.",
     "inspect": "List a checkpoint's variables, and try a pattern.",
 }

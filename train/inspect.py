@@ -1,13 +1,12 @@
 """The `inspect` binary."""
 
 import dataclasses
-from typing import TYPE_CHECKING
 
 from ..data.settings import setting
 from .binary import ReadOptions, Results, reader
-
-if TYPE_CHECKING:
-    from .run import Run
+from .storage.checkpoints import Checkpoints
+from .storage.folder import RunFolder
+from .storage.patterns import list_variables
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -17,9 +16,9 @@ class Options(ReadOptions):
     pattern: str | None = setting(None, "Mark the variables that match this regular expression.")
 
 
-def main(options: Options, run: Run) -> Results:
+def main(options: Options, folder: RunFolder) -> Results:
     """Gives a line for each variable."""
-    rows = run.inspect(options.pattern)
+    rows = list_variables(Checkpoints(folder.checkpoints), options.checkpoint, options.pattern)
     width = max(len(row["name"]) for row in rows)
     lines = [
         f"{'*' if row.get('matches') else ' '} {row['name']:<{width}}  {tuple(row['shape'])}"
@@ -30,7 +29,7 @@ def main(options: Options, run: Run) -> Results:
     yield rows, "\n".join(lines)
 
 
-COMMAND = reader("inspect", Options, main)
+COMMAND = reader("inspect", Options, main, opens=False)
 
 if __name__ == "__main__":
     COMMAND.run()

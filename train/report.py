@@ -1,9 +1,11 @@
 """The `report` binary."""
 
 import dataclasses
+import itertools
 from pathlib import Path
 from typing import Any
 
+from ..data.files.paths import user_path
 from ..data.settings import setting
 from .binary import Command, ReadOptions
 
@@ -12,7 +14,7 @@ from .binary import Command, ReadOptions
 class Options(ReadOptions):
     """Its flags."""
 
-    output: str = setting("", "The chart's file. By default curves.png in the first run.")
+    output: str = setting("", "The chart's file. By default curves.png in the first folder.")
     metric: tuple[str, ...] = setting(
         (),
         "The names in metrics.jsonl to draw. By default the training and evaluation returns, and "
@@ -20,15 +22,25 @@ class Options(ReadOptions):
     )
 
 
+def _line(row: dict[str, Any]) -> str:
+    low, high = row["iqm_ci95"]
+    return (
+        f"  {row['metric']}: mean {row['mean']:.5g}, interquartile mean {row['iqm']:.5g} "
+        f"(95% interval {low:.5g} to {high:.5g})"
+    )
+
+
 def main(given: dict[str, Any]) -> None:
-    """Draws the curves. It needs no TensorFlow."""
-    from .outputs.charts import plot_curves
+    """Draws the curves, and sums up how several seeds ended. It needs no TensorFlow."""
+    from .outputs.charts import report
 
     options = Options.pick(given)
-    path = plot_curves(
-        options.logdir, options.output or Path(options.logdir[0]) / "curves.png", options.metric
-    )
-    options.show([({"output": str(path)}, f"Wrote {path}.")])
+    path = user_path(options.output or Path(options.logdir[0]) / "curves.png")
+    rows, lines = report(options.logdir, path, options.metric), []
+    of_seeds = (row for row in rows if len(row["values"]) > 1)
+    for label, its_rows in itertools.groupby(of_seeds, lambda row: row["label"]):
+        lines += [f"{label}, at the end:", *map(_line, its_rows)]
+    options.show([({"output": str(path), "summary": rows}, "\n".join([*lines, f"Wrote {path}."]))])
 
 
 COMMAND = Command("report", {"Flags": Options.declarations()}, main)

@@ -36,9 +36,10 @@ from .playing.policy_calls import best_policy
 from .playing.trained_policy import TrainedPolicy
 from .process import devices, programs, startup
 from .storage import patterns
-from .storage.checkpoints import Checkpoint, Checkpoints, Damaged, assign_all
+from .storage.checkpoints import Checkpoint, Checkpoints, Damaged
 from .storage.folder import RunFolder
 from .storage.identity import compare_environment, is_same_environment
+from .storage.tensors import assign_all
 
 PathLike = str | os.PathLike
 _EVALUATION_SEED, _RECORDING_SEED = 1_000_003, 2_000_003
@@ -323,15 +324,4 @@ class Run:
 
     def inspect(self, pattern: str | None = None) -> list[dict[str, Any]]:
         """Each saved variable's `name` and `shape`, and whether it `matches` the pattern."""
-        checkpoints = Checkpoints(self.folder.checkpoints)
-        shapes = checkpoints.candidates(self._which)[0].shapes()
-        if pattern is None:
-            return [{"name": name, "shape": list(shape)} for name, shape in shapes.items()]
-        # A pattern for --checkpoint_exclude may name training state, which only the last one holds.
-        if self._which == "best":
-            shapes |= checkpoints.candidates("last")[0].shapes()
-        found = patterns.matching(shapes, [pattern], "pattern")
-        return [
-            {"name": name, "shape": list(shape), "matches": name in found}
-            for name, shape in shapes.items()
-        ]
+        return patterns.list_variables(Checkpoints(self.folder.checkpoints), self._which, pattern)

@@ -1,5 +1,6 @@
 """Evaluating and sweeping several runs together."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +9,17 @@ import numpy as np
 from ..data.files.paths import user_path
 from ..environments.episodes import confidence_interval
 from .run import PathLike, Run
+from .storage.folder import run_folders
 from .storage.identity import group_alike
 
 
-def _open(runs: Sequence[Run | PathLike]) -> list[Run]:
-    return [run if isinstance(run, Run) else Run(run) for run in runs]
+def _open(runs: PathLike | Sequence[Run | PathLike]) -> list[Run]:
+    given = [runs] if isinstance(runs, str | os.PathLike) else runs
+    return [
+        run
+        for each in given
+        for run in ([each] if isinstance(each, Run) else map(Run, run_folders(each)))
+    ]
 
 
 def _pool(results: list[dict[str, Any]]) -> dict[str, Any]:
@@ -30,7 +37,7 @@ def _pool(results: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def evaluate_runs(
-    runs: Sequence[Run | PathLike], episodes: int | None = None, **options: Any
+    runs: PathLike | Sequence[Run | PathLike], episodes: int | None = None, **options: Any
 ) -> dict[str, Any]:
     """The mean of each score over several runs, with each run's own under `runs`.
 
@@ -58,7 +65,7 @@ def evaluate_runs(
 
 
 def sweep_runs(
-    runs: Sequence[Run | PathLike],
+    runs: PathLike | Sequence[Run | PathLike],
     output: PathLike,
     latencies: Sequence[int] = (0, 1, 2, 3, 4),
     intervals: Sequence[int] = (1, 2, 3),

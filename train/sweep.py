@@ -3,6 +3,7 @@
 import dataclasses
 from typing import TYPE_CHECKING
 
+from ..data.files.paths import user_path
 from ..data.settings import setting
 from .binary import ReadOptions, Results, reader
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 class Options(ReadOptions):
     """Its flags."""
 
-    output: str = setting("", "The chart's file. By default sweep.png in the first run.")
+    output: str = setting("", "The chart's file. By default sweep.png in the first folder.")
     latencies: tuple[int, ...] = setting(
         (0, 1, 2, 3, 4), "The latencies to try, in ticks.", low=0, high=10_000
     )
@@ -30,7 +31,7 @@ def main(options: Options, runs: list[Run]) -> Results:
     """Draws the chart, and gives its numbers."""
     from .several_runs import sweep_runs
 
-    output = options.output or runs[0].folder.name / "sweep.png"
+    output = options.output or user_path(options.logdir[0]) / "sweep.png"
     results = sweep_runs(runs, output, options.latencies, options.intervals, options.episodes)
     lines = [
         f"{name}: latency {row['latency']}, interval {row['interval']}: "

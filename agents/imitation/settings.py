@@ -4,8 +4,15 @@ import dataclasses
 from typing import ClassVar
 
 from ...data.errors import UsageError
+from ...data.search import Range, Search
 from ...data.settings import given, setting, taken_by
-from ..settings import REWARD_SETTINGS, DatasetSettings, PolicyGradientSettings, PpoSettings
+from ..settings import (
+    REWARD_SETTINGS,
+    AgentSettings,
+    DatasetSettings,
+    PolicyGradientSettings,
+    PpoSettings,
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -15,6 +22,7 @@ class CloningSettings(PolicyGradientSettings, DatasetSettings):
     collects: ClassVar[bool] = False
     uses_rewards: ClassVar[bool] = False
     unused: ClassVar[tuple[str, ...]] = REWARD_SETTINGS
+    search: ClassVar[Search] = AgentSettings.search | {"hidden_sizes": [(64, 64), (256, 256)]}
 
     steps: int = 4_000_000
     unroll_length: int = 16
@@ -41,6 +49,12 @@ class GailSettings(PpoSettings, DatasetSettings):
     uses_rewards: ClassVar[bool] = False
     shapes_own_layers: ClassVar[tuple[str, ...]] = ("activation",)
     tunable: ClassVar[tuple[str, ...]] = ("steps", "gae_lambda", "value_weight")
+    search: ClassVar[Search] = {
+        "learning_rate": Range(3e-5, 3e-3, "log"),
+        "critic_learning_rate": Range(1e-4, 1e-2, "log"),
+        "entropy_beta": Range(1e-4, 0.05, "log"),
+        "discount": [0.9, 0.99, 0.999],
+    }
 
     steps: int = 500_000
     learning_rate: float = 3e-4

@@ -89,7 +89,7 @@ class Dqn(OffPolicyAgent[DqnSettings]):
         }
 
     def learn(self, unroll: Transition) -> Metrics:
-        due = self.times_due(self.settings.target_update_interval) > 0
+        due = self.times_due(self.setting_value("target_update_interval", tf.float64)) > 0
         average_over(tf.cast(due, tf.int32), lambda _: self.q.update_targets() or {})
         return super().learn(unroll) | {"epsilon": self.epsilon(self.step)}
 

@@ -52,7 +52,7 @@ class ActorCritic[SettingsType: ActorCriticSettings](StochasticAgent[SettingsTyp
     def __init__(self, settings: SettingsType, context: Context) -> None:
         shared, size = settings.share_trunk, settings.recurrent_size
         self._value_head = "value_head" if shared else "head"
-        value_heads = {self._value_head: (1, 1.0)}
+        value_heads = {self._value_head: (1, settings.initial_value_gain)}
         super().__init__(
             settings, context, more_heads=value_heads if shared else {}, recurrent_size=size
         )

@@ -4,6 +4,7 @@ import dataclasses
 from typing import ClassVar
 
 from ...data.errors import UsageError
+from ...data.search import Range, Search
 from ...data.settings import equals, given, setting
 from ..settings import REWARD_SETTINGS, AgentSettings
 
@@ -13,6 +14,12 @@ class SpgSettings(AgentSettings):
     """Sinkhorn Policy Gradient."""
 
     unused: ClassVar[tuple[str, ...]] = (*REWARD_SETTINGS, "encoder", "observation_scaling")
+    search: ClassVar[Search] = {
+        "learning_rate": Range(3e-4, 3e-2, "log"),
+        "critic_learning_rate": Range(3e-4, 3e-2, "log"),
+        "gumbel_noise": Range(0.1, 2.0, "log"),
+        "soft_loss_weight": Range(1e-3, 1.0, "log"),
+    }
 
     steps: int = 200_000
     num_envs: int = 128

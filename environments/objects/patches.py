@@ -5,7 +5,7 @@ A worker imports them anew, and so would train on the environment as its package
 
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import gymnasium
 
@@ -16,6 +16,8 @@ _SKIPPED = ("__main__", "builtins", "typing", "abc")
 
 
 def _is_constant(value: object) -> bool:
+    if type(value) is dict:
+        return _is_constant(list(value.items()))  # type: ignore
     if type(value) in (tuple, list):
         return 0 < len(value) < 1000 and all(map(_is_constant, value))  # type: ignore
     return type(value) in (bool, int, float, str)
@@ -29,17 +31,39 @@ def _is_planted(value: object, module: str) -> bool:
     return origin != module and (origin == "__main__" or "<" in value.__qualname__)
 
 
-def _patches(env: object) -> Iterator[Patch]:
-    classes = dict.fromkeys(kind for layer in layers(env) for kind in type(layer).__mro__)
-    for kind in classes:
+def _in(owner: object, module: str) -> Iterator[Patch]:
+    for name, value in vars(owner).items():
+        is_public = not name.startswith(("__", "_abc", "_is_"))
+        if (is_public and _is_constant(value)) or _is_planted(value, module):
+            yield owner, name, value
+
+
+def _patches(kinds: Iterable[type]) -> Iterator[Patch]:
+    for kind in dict.fromkeys(base for each in kinds for base in each.__mro__):
         module = sys.modules.get(kind.__module__)
         # The others are Python's own, or travel whole.
         if getattr(module, kind.__qualname__, None) is kind and kind.__module__ not in _SKIPPED:
             for owner in (module, kind):
-                for name, value in vars(owner).items():
-                    is_public = not name.startswith(("__", "_abc", "_is_"))
-                    if (is_public and _is_constant(value)) or _is_planted(value, kind.__module__):
-                        yield owner, name, value
+                yield from _in(owner, kind.__module__)
+
+
+def _descendants(kind: type) -> list[type]:
+    return [kind, *(found for child in type.__subclasses__(kind) for found in _descendants(child))]
+
+
+def _is_users(name: str, module: object) -> bool:
+    """Whether a module is neither Python's, nor an installed package's, nor the script."""
+    file = vars(module).get("__file__") if type(module) is types.ModuleType else None
+    is_apart = name.partition(".")[0] in (*_SKIPPED, "__mp_main__", "lockstep")
+    installed = (sys.prefix, sys.base_prefix)
+    return bool(file) and not (is_apart or "-packages" in file or file.startswith(installed))
+
+
+def in_process() -> list[Patch]:
+    """Those of all environments that are imported, and the constants of the user's own modules."""
+    own = {name: module for name, module in sys.modules.copy().items() if _is_users(name, module)}
+    found = [patch for name, module in own.items() for patch in _in(module, name)]
+    return [*found, *_patches(_descendants(gymnasium.Env))]
 
 
 def is_patched(env: gymnasium.Env) -> bool:
@@ -48,17 +72,21 @@ def is_patched(env: gymnasium.Env) -> bool:
     return any(_is_planted(value, kind.__module__) for value in vars(kind).values())
 
 
-def _apply(patches: list[Patch], factory: object) -> object:
+def apply(patches: list[Patch], result: object = None) -> object:
+    """Makes the changes here, and returns `result`."""
     for owner, name, value in patches:
-        setattr(owner, name, value)
-    return factory
+        if type(present := vars(owner).get(name)) is type(value) is dict:
+            present.update(value)  # Other modules may have imported it by name.
+        else:
+            setattr(owner, name, value)
+    return result
 
 
 class WithPatches:
     """Pickles as `factory`, having first set the constants of `env`'s code as they are here."""
 
     def __init__(self, factory: object, env: object) -> None:
-        self._arguments = (list(_patches(env)), factory)
+        self._arguments = (list(_patches(map(type, layers(env)))), factory)
 
     def __reduce__(self) -> tuple:
-        return _apply, self._arguments
+        return apply, self._arguments

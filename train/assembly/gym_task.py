@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -13,6 +13,7 @@ from ...data.errors import UsageError, unknown
 from ...data.spaces import leaves
 from ...environments.environment import Environment
 from ...environments.failures import EnvironmentFailure
+from ...environments.graph import GraphEnvironment
 from ...environments.host.masks import has_mask
 from ...environments.host.source import EnvironmentSource
 from ...environments.task import Policy, Task
@@ -22,7 +23,9 @@ from ..logs.console import warn
 from ..observations.batch import ReadBatch
 from ..observations.sentences import SentenceReader, sentence_reader
 from ..observations.survey import as_trained, survey, with_text_as
+from ..playing.graph_player import GraphPlayer
 from ..playing.player import Player, open_player
+from ..process import startup
 from ..process.interrupts import waiting
 from ..storage.folder import RunFolder
 
@@ -41,13 +44,14 @@ def _wrapper(wrapper: str | Callable) -> Callable:
 class GymTask(Task):
     """Evaluation has environments of its own, unless they could need what training's hold.
 
-    That may be the port of a simulator. Then it plays the training batch.
+    That may be the port of a simulator. Then it plays the training batch. A run that trains on a
+    compiled twin is evaluated on that as it trains.
 
     Args:
         debug: Keeps the environments in this process, with no limit on their time.
     """
 
-    draws_episodes = True
+    draws_episodes = can_follow = True
 
     def __init__(self, config: Config, folder: RunFolder, *, debug: bool = False) -> None:
         self._config, self._folder, self._debug = config, folder, debug
@@ -57,6 +61,9 @@ class GymTask(Task):
         self._training: Environment | None = None
         self._stage_limit: int | None = None
         self._players: dict[tuple[Policy, int], Player] = {}
+        self._twin: GraphEnvironment | None = None
+        self._twin_players: dict[tuple[Policy, int], GraphPlayer] = {}
+        self._compiled: dict[tuple[Policy, int], Player] = {}
         self._seed, self._allows_no_more, self._has_warned = 0, False, False
 
     def _make_source(self, action_masks: bool) -> EnvironmentSource:
@@ -150,11 +157,14 @@ class GymTask(Task):
 
     def make_environment(self, num_envs: int, max_episode_steps: int | None) -> Environment:
         self.close()
-        workers, settings = self._config.run.num_workers, self._config.agent
+        workers = self._config.run.num_workers or startup.sharing.cores
+        settings = self._config.agent
         hidden = _UPDATE_SECONDS * settings.overlapped_updates
         pacing = {"workers": workers, "steps": settings.steps, "hidden_seconds": hidden}
         batch = self._open(lambda: self._source.make(num_envs, self._simulator, **pacing))
         self._simulator = batch.simulator
+        if isinstance(batch, GraphEnvironment) and batch.max_episode_steps:
+            self._twin = batch
         if not settings.collects:
             batch.close()  # Only its spaces are needed.
         elif batch.simulator != "graph":
@@ -196,6 +206,16 @@ class GymTask(Task):
     def _player(self, policy: Policy, environment: Environment) -> Player:
         return open_player(policy, environment, self._config.run.eval_max_steps)
 
+    def _evaluator(self, policy: Policy, environment: Environment) -> Player:
+        key = (policy, environment.num_envs)
+        earlier = self._compiled.get(key)
+        player = earlier.on(environment) if earlier else self._player(policy, environment)
+        self._compiled[key] = player
+        return player
+
+    def follow(self, earlier: Self) -> None:
+        self._compiled, self._twin_players = earlier._compiled, earlier._twin_players
+
     def _warn_once(self, line: str) -> None:
         if not self._has_warned:
             warn(line)
@@ -211,8 +231,12 @@ class GymTask(Task):
         self, policy: Policy, *, split: str | None, episodes: int | None
     ) -> dict[str, Any]:
         episodes = episodes or self._usual_episodes()
+        if self._twin and not self._config.run.eval_max_steps:
+            if (policy, episodes) not in self._twin_players:
+                self._twin_players[policy, episodes] = GraphPlayer(policy, self._twin, episodes)
+            return self._twin_players[policy, episodes].evaluate(self._seed)
         if (policy, episodes) not in self._players:
-            self._players[policy, episodes] = self._player(policy, self.playing_batch(episodes))
+            self._players[policy, episodes] = self._evaluator(policy, self.playing_batch(episodes))
         player = self._players[policy, episodes]
         is_staged = self._stage_limit and player.environment is self._training
         if is_staged:

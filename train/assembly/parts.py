@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from ..storage.folder import RunFolder
 from . import agents, tasks
 from .datasets import load_datasets
 from .records import Records
+from .shelf import Shelf
 
 
 class Parts(NamedTuple):
@@ -47,9 +49,13 @@ class Parts(NamedTuple):
 
 
 def build(
-    given: Mapping[str, Any], launch: LaunchSettings, team: Team, resources: contextlib.ExitStack
+    given: Mapping[str, Any],
+    launch: LaunchSettings,
+    team: Team,
+    resources: contextlib.ExitStack,
+    shelf: Shelf | None = None,
 ) -> Parts:
-    """Builds the parts with fresh weights. `resources` closes them."""
+    """Builds the parts with fresh weights. `resources` closes them. A `shelf` saves compiling."""
     folder, console = RunFolder(launch.logdir), Console(launch.quiet or team.rank > 0)
     resources.callback(console.close)
     records = resources.enter_context(Records(given, launch, team, folder, console))
@@ -65,6 +71,7 @@ def build(
     device, acting_device = resources.enter_context(
         devices.for_training(launch, size, config.agent.branches, console.say)
     )
+    devices.share_cores(size, device, task.shares_environments)
     team.join(config)
     with tf.device(acting_device or device):
         environment = tasks.training_batch(config, task, launch.debug)
@@ -81,9 +88,13 @@ def build(
         )
         records.check_networks(config, networks)
         check_effects(config, records.earlier_settings, **agents.facts(config, agent))
-        driver = make_driver(config, agent, environment, team, networks.models(), acting_device)
+        make = functools.partial(
+            make_driver, config, agent, environment, team, networks.models(), acting_device
+        )
+        run = (config, task, agent, environment, networks)
+        driver = shelf.driver_for(*run, make) if shelf else make()
     until_driver.pop_all()
-    resources.enter_context(driver.resources)
+    resources.callback(lambda: driver.collector.environment.close())
     return Parts(
-        launch, config, team, folder, console, records, device, task, datasets, agent, driver
+        launch, config, team, folder, console, records, device, task, datasets, driver.agent, driver
     )

@@ -44,6 +44,21 @@ def all_declarations() -> dict[str, Declaration]:
     }
 
 
+def flags_of_train() -> dict[str, dict[str, Declaration]]:
+    """Each flag under the agents or tasks that take it, once for each meaning that it has."""
+    owners: dict[tuple[str, str], list[str]] = {}
+    first: dict[tuple[str, str], Declaration] = {}
+    for owner, kind in settings_classes():
+        for name, declaration in kind.declarations().items():
+            meaning = (name, declaration.rules.help)
+            owners.setdefault(meaning, []).append(owner or str(kind.__doc__))
+            first.setdefault(meaning, declaration)
+    sections: dict[str, dict[str, Declaration]] = {}
+    for meaning, names in owners.items():
+        sections.setdefault(", ".join(names), {})[first[meaning].name] = first[meaning]
+    return sections
+
+
 def replaceable_settings() -> dict[str, Declaration]:
     """The settings that commands which open a run take too: code, files and the environment's."""
     return {

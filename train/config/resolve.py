@@ -101,6 +101,13 @@ def _chosen(given: Mapping[str, Any], from_file: Values) -> tuple[Values, Values
     return chosen | {name: _absolute(chosen[name], rules[name].built_in) for name in paths}, code
 
 
+def named_presets(launch: LaunchSettings, from_file: Values | None = None) -> tuple[str, ...]:
+    """Those that the caller names, or else the `--config` file."""
+    if from_file is None:
+        from_file = read_config(user_path(launch.config))[0] if launch.config else {}
+    return launch.preset or LaunchSettings(preset=from_file.get("preset", ())).preset
+
+
 def resolve(
     given: Mapping[str, Any],
     launch: LaunchSettings | None = None,
@@ -114,8 +121,8 @@ def resolve(
     """
     launch = launch or LaunchSettings()
     from_file, is_a_runs = read_config(user_path(launch.config)) if launch.config else ({}, False)
-    files_presets = from_file.pop("preset", ())
-    named = launch.preset or LaunchSettings(preset=files_presets).preset
+    named = named_presets(launch, from_file)
+    from_file.pop("preset", None)
     if "env_kwargs" in from_file:
         from_file["env_kwargs"] = env_kwargs.restore(from_file["env_kwargs"])
     chosen, code = _chosen(given, from_file)

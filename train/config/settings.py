@@ -217,6 +217,16 @@ class LaunchSettings(Settings):
     """This launch (not saved with the run)"""
 
     logdir: str = setting("", "The run's folder. If it holds a run, training resumes.")
+    seeds: tuple[int, ...] = setting(
+        (), "Train a run for each of these seeds, in LOGDIR/seed_N.", low=0, high=2**32 - 1
+    )
+    parallel: int | None = setting(
+        None,
+        "Seeds or trials to train at once; 1 keeps them in this process. By default as many as "
+        "the cores and the memory suit.",
+        low=1,
+        high=1024,
+    )
     config: str | None = setting(None, "A TOML or JSON file of settings.")
     preset: tuple[str, ...] = setting(
         (), "Named groups of settings, applied in order. none turns off the automatic preset."

@@ -8,8 +8,11 @@ from .team import Team
 
 def join_team(launch: LaunchSettings) -> Team:
     """A cluster or a team of one. Threads are set first, since joining starts TensorFlow."""
-    if launch.replicas > 1:
-        raise UsageError("replicas starts processes, so it works through fit() or the command.")
+    if launch.replicas > 1 or launch.seeds:
+        name = "seeds" if launch.seeds else "replicas"
+        raise UsageError(f"{name} starts processes, so it works through fit() or the command.")
+    if launch.parallel:
+        raise UsageError(f"parallel={launch.parallel} has no effect here: it needs seeds.")
     if launch.threads and not startup.use_threads(launch.threads):
         raise UsageError(
             f"threads={launch.threads} cannot apply, since TensorFlow is running already with "

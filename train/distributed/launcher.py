@@ -31,7 +31,7 @@ _NAMESPACES = (["unshare", "--net"], ["unshare", "--user", "--map-root-user", "-
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 _GRACE_SECONDS = 5
 
-_WORKER = "lockstep.train.replica"
+_WORKER = "lockstep.train.launching.replica"
 
 
 def private_network() -> list[str] | None:

@@ -74,8 +74,8 @@ class Collector(abc.ABC):
         """Starts new episodes."""
 
     @abc.abstractmethod
-    def restart(self) -> None:
-        """Follows the agent, which has started afresh."""
+    def restart(self, environment: Environment) -> None:
+        """Follows the agent, which has started afresh, with a new batch like its own."""
 
     @abc.abstractmethod
     def variables(self) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class DatasetCollector(Collector):
     def __call__(self, plan: Plan) -> Transition:
         return self._batches.draw()
 
-    def restart(self) -> None:
+    def restart(self, environment: Environment) -> None:
         self._batches.restart()
 
     def variables(self) -> dict[str, Any]:
@@ -137,7 +137,11 @@ class ActingCollector(Collector):
         if self._stale:
             tensors.assign(self._stale, self.policy.current_weights())
 
-    def restart(self) -> None:
+    def restart(self, environment: Environment) -> None:
+        if self.in_graph:
+            self.environment.set_step_limit(environment.max_episode_steps)
+        else:
+            self.environment = environment
         self._noise.reseed(self.agent.context.seed)
         self.episodes = EpisodeLog(self.environment)
 

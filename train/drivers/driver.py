@@ -3,7 +3,6 @@
 import abc
 import collections
 import concurrent.futures
-import contextlib
 import functools
 import time
 from collections.abc import Callable
@@ -45,7 +44,6 @@ class Driver(abc.ABC):
 
     Attributes:
         step, stride: The environment steps of all replicas so far, and in one iteration.
-        resources: What it has to close, its environments included.
         around_parts: Wraps each part of an iteration that does not fork, for its tracing.
     """
 
@@ -55,8 +53,6 @@ class Driver(abc.ABC):
         self.agent, self.collector, self.xla, self.tally = agent, collector, xla, Tally()
         self.step, self.stride = 0, agent.settings.unroll_steps * team.size
         self._team, self._seed, self._may_fork = team, seed, xla and forks
-        self.resources = contextlib.ExitStack()
-        self.resources.callback(lambda: collector.environment.close())
         # Eagerly, an iteration without an update has fewer metrics than one with.
         most_steps = 1 if tf.config.functions_run_eagerly() else _MAX_STEPS_IN_A_CALL
         self._pace, self._max_iterations = 1, max(1, most_steps // agent.settings.unroll_steps)
@@ -140,13 +136,11 @@ class Driver(abc.ABC):
         self.agent.warm_up(functools.partial(program, xla=self.xla), say)
         self.collector.catch_up()
 
-    def restart(self, fresh: Agent, seed: int) -> None:
-        """Begins another run, of that agent and seed, with the programs that are compiled."""
+    def restart(self, fresh: Agent, environment: Environment, seed: int) -> None:
+        """Becomes a new driver of this agent, environment and seed, but keeps its programs."""
         self.agent.restart(fresh)
         self.step, self._seed, self.tally = 0, seed, Tally()
-        self.collector.restart()
-        self.warm_up(lambda line: None)
-        self.reset_environments()
+        self.collector.restart(environment)
 
     def use(self, environment: Environment) -> None:
         """Trains on this batch from now on. One in the graph cannot be replaced."""
@@ -202,7 +196,7 @@ class StepwiseDriver(Driver):
         specs = [tf.TensorSpec([collector.length, *row.shape], row.dtype) for row in rows]
         self._learn_and_plan = prepared(learn, specs, xla=self.xla and not self._forks)
         self._collect = collector.on_its_own(self._plans)
-        self._thread = self.resources.enter_context(concurrent.futures.ThreadPoolExecutor(1))
+        self._thread = concurrent.futures.ThreadPoolExecutor(1)  # It ends with the driver.
 
     def _learn_from(self, unroll: Transition) -> tuple[tf.Tensor, tf.Tensor, Plan]:
         with tf.device(self.agent.step.device):

@@ -1,5 +1,6 @@
 """Evaluating a run as it trains, to keep its best weights and to know when to stop."""
 
+import contextlib
 from typing import Any
 
 from ...data.errors import UsageError
@@ -53,17 +54,13 @@ class Evaluation:
         scores, self._latest = self._latest, None
         return scores
 
-    def _play(self, seed: int) -> Scores:
-        task, run = self._parts.task, self._parts.config.run
+    def _score(self, seed: int = _CHOOSING_SEED) -> Scores:
+        task, run, agent = self._parts.task, self._parts.config.run, self._parts.agent
         task.seed_episodes(derive_seed(run.seed, seed))
-        scores = task.evaluate(self._parts.agent, split="validation", episodes=run.eval_episodes)
+        scores = task.evaluate(agent, split="validation", episodes=run.eval_episodes)
         if task.shares_environments:
             self._parts.driver.reset_environments()
-        return scores
-
-    def _score(self) -> Scores:
-        scores = self._play(_CHOOSING_SEED)
-        return scores | self._parts.agent.validate(scores["length_mean"])
+        return scores | agent.validate(scores["length_mean"])
 
     def check_name(self) -> None:
         """Evaluates once before training, to refuse a new `best_by` that names no score."""
@@ -115,7 +112,10 @@ class Evaluation:
             return f"{name} has not improved since step {since:,}. Give --patience=0 to go on."
         return None
 
-    def score_best_afresh(self) -> Scores:
-        """The best checkpoint on other episodes, since the score that chose it is the luckiest."""
-        with self.saver.best_weights():
-            return self._play(_CLOSING_SEED)
+    def score_best_afresh(self, round: int = 0) -> Scores:
+        """The best checkpoint on other episodes, since the score that chose it is the luckiest.
+
+        Without one, it scores the present weights.
+        """
+        with self.saver.best_weights() if self.saver.best_step else contextlib.nullcontext():
+            return self._score(_CLOSING_SEED + round)

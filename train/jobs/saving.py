@@ -10,7 +10,7 @@ from ..assembly.parts import Parts
 from ..logs.console import warn
 from ..logs.row import Row
 from ..playing.policy_calls import best_policy
-from ..storage import patterns
+from ..storage import patterns, transfer
 from ..storage.checkpoints import Checkpoints
 from ..storage.saver import Saver
 from .live_settings import LiveSettings
@@ -97,7 +97,7 @@ class Saving:
         if not restored:
             if parts.folder.metrics.exists():
                 say(f"{parts.folder.name} has no checkpoint to resume from. Starting at step 0.")
-            patterns.initialize(agent.model_variables(), run.init_from, run.init_exclude, say)
+            transfer.initialize(agent.model_variables(), run.init_from, run.init_exclude, say)
             agent.on_initialized()
             return list(self._variables)
         checkpoint, fresh = restored

@@ -1,10 +1,17 @@
 """What a trainer shows on the terminal."""
 
 import sys
+import threading
 from collections.abc import Mapping
 from typing import Any
 
 from tqdm import tqdm
+
+
+class Bar(tqdm):
+    """A progress bar. tqdm's own lock is for processes too, and starts one to watch over it."""
+
+    _lock = threading.RLock()
 
 
 def printable(line: str) -> str:
@@ -20,7 +27,7 @@ def warn(line: str) -> None:
 
 def note(line: str) -> None:
     """Prints a line on stderr, clear of any progress bar."""
-    tqdm.write(line, sys.stderr)
+    Bar.write(line, sys.stderr)
 
 
 def format_scores(scores: Mapping[str, Any]) -> str:
@@ -38,17 +45,17 @@ class Console:
 
     def __init__(self, quiet: bool) -> None:
         self.quiet = quiet
-        self._bar: tqdm | None = None
+        self._bar: Bar | None = None
 
     def say(self, line: str) -> None:
         if not self.quiet:
-            tqdm.write(printable(line), sys.stdout)
+            Bar.write(printable(line), sys.stdout)
             sys.stdout.flush()
 
     def progress(self, step: int, total: int, recent_return: float | None) -> None:
         """Moves the bar."""
         if self._bar is None:
-            self._bar = tqdm(
+            self._bar = Bar(
                 total=total,
                 initial=step,
                 unit=" steps",

@@ -7,16 +7,14 @@ from typing import Any, Self
 import tensorflow as tf
 
 from ..assembly.parts import build
-from ..config.resolve import resolve
+from ..assembly.shelf import Shelf
 from ..config.settings import LaunchSettings
 from ..distributed.joining import join_team
-from ..distributed.launcher import fit_replicas
 from ..jobs import announcements
 from ..logs.row import Row
 from ..process import startup
 from ..process.interrupts import Abandoned, Interrupts
 from ..run import Run
-from ..storage.folder import RunFolder
 from .agenda import Agenda
 
 Hook = Callable[["Trainer", Row], None]
@@ -36,13 +34,15 @@ class Trainer:
         config: The resolved settings.
     """
 
+    _shelf: Shelf | None = None
+
     def __init__(self, *, hooks: Sequence[Hook] = (), **settings: Any) -> None:
         startup.check_backend()
         launch, given = LaunchSettings.split(settings)
         self._hooks = [hooks] if callable(hooks) else list(hooks)
         with contextlib.ExitStack() as resources:
             team = resources.enter_context(join_team(launch))
-            self._parts = parts = build(given, launch, team, resources)
+            self._parts = parts = build(given, launch, team, resources, self._shelf)
             with tf.device(parts.device):
                 self._agenda = Agenda(parts, self._call_hooks)
             self._resources = resources.pop_all()
@@ -78,7 +78,7 @@ class Trainer:
                         raise
             agenda.saving.save(self.step)
             with self._working():
-                announcements.conclude(self._parts, agenda.evaluation, agenda.clock)
+                self._conclude()
         self._interrupts.deliver()
 
     def train(self) -> Run:
@@ -101,6 +101,9 @@ class Trainer:
         self._stopping = self._parts.team.total([any(reasons)])[0] > 0
         return not self._stopping
 
+    def _conclude(self) -> None:
+        announcements.conclude(self._parts, self._agenda.evaluation, self._agenda.clock)
+
     def _call_hooks(self, step: int, row: Row) -> None:
         for hook in self._hooks:
             hook(self, row)
@@ -121,13 +124,3 @@ class Trainer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def fit(**settings: Any) -> Run:
-    """Trains a run to its end, or resumes it, and returns it. Takes what `Trainer` takes."""
-    launch, given = LaunchSettings.split(settings)
-    if launch.replicas == 1:
-        return Trainer(**settings).train()
-    fit_replicas(settings)
-    config = resolve(given, launch, RunFolder(launch.logdir).read_config())
-    return Run(launch.logdir, **config.python_values())

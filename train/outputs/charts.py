@@ -1,7 +1,7 @@
 """Learning curves and latency charts."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +12,25 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from ...data.errors import UsageError, unknown
+from ...data.errors import UsageError
 from ...data.files.outputs import check_file
 from ...data.files.paths import user_path
 from ...data.files.pictures import CHART_SUFFIXES, save_chart
-from ..config.files import is_number
-from ..logs.reader import read_rows
-from ..storage.folder import RunFolder
-from ..storage.identity import group_alike, is_same
+from ..logs.summary import (
+    Group,
+    Logdirs,
+    bootstrap_interval,
+    choose_metrics,
+    interquartile_mean,
+    read_groups,
+    summarize,
+)
+from ..storage.folder import run_folders
 
-_RETURNS = ("train/return_mean", "eval/return_mean")
-_NOT_SCORES = ("eval/episodes", "eval/return_", "eval/length_", "eval/info/")
+_RUNS_FOR_QUARTERS, _INTERVALS = 4, 10
+_DIAMOND: Any = {"marker": "D", "markersize": 4, "markerfacecolor": "white", "linestyle": ""}
 # Folder names are the user's text, so dollar signs in them are not mathematics.
-_STYLE: Any = {
+STYLE: Any = {
     "text.parse_math": False,
     "axes.grid": True,
     "grid.alpha": 0.3,
@@ -42,7 +48,8 @@ def check_name(path: Path, reserved: bool) -> Path:
     return path
 
 
-def _panels(count: int, *, sharey: bool = False) -> tuple[Figure, list[Axes]]:
+def make_panels(count: int, *, sharey: bool = False) -> tuple[Figure, list[Axes]]:
+    """A figure with so many panels, in rows of three."""
     columns = min(count, 3)
     rows = -(-count // columns)
     figure = Figure((max(6, 4.6 * columns), 3.6 * rows + 0.5), dpi=110, layout="constrained")
@@ -52,7 +59,10 @@ def _panels(count: int, *, sharey: bool = False) -> tuple[Figure, list[Axes]]:
     return figure, list(panels[:count])
 
 
-def _save(figure: Figure, lines: Mapping[str, Line2D], path: Path, reserved: bool) -> None:
+def save_with_legend(
+    figure: Figure, lines: Mapping[str, Line2D], path: Path, reserved: bool
+) -> None:
+    """Writes the figure, with a legend below that names these lines."""
     figure.legend(
         lines.values(),
         lines.keys(),
@@ -63,90 +73,67 @@ def _save(figure: Figure, lines: Mapping[str, Line2D], path: Path, reserved: boo
     save_chart(figure, path, reserved=reserved)
 
 
-def _group(folders: Sequence[RunFolder]) -> dict[str, list[RunFolder]]:
-    """The runs that differ only in their seed, under a label."""
-    configs = [folder.read_config() for folder in folders]
-
-    def are_alike(first: int, second: int) -> bool:
-        one, other = (
-            config["settings"] | config["identity"]["data"] | {"seed": 0}
-            for config in (configs[first], configs[second])
-        )
-        return one == other and is_same(configs[first]["identity"], configs[second]["identity"])
-
-    labelled = {}
-    for group in group_alike(len(folders), are_alike):
-        settings, first = configs[group[0]]["settings"], folders[group[0]].name
-        which = first if len(group) == 1 else f"{len(group)} seeds, {first}, ..."
-        label = f"{settings.get('agent')} on {settings.get('env')} ({which})"
-        labelled[label.encode(errors="replace").decode()] = [folders[index] for index in group]
-    return labelled
+def _at_all_steps(curves: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The steps of curves [point, 2], and a table [curve, step] with NaN beyond a curve's ends."""
+    steps = np.unique(np.concatenate([curve[:, 0] for curve in curves]))
+    table = [np.interp(steps, *curve.T, left=np.nan, right=np.nan) for curve in curves]
+    return steps, np.array(table)
 
 
 def mean_and_range(curves: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
     """The steps of curves [point, 2], and at each the mean, least and most of those there."""
-    steps = np.unique(np.concatenate([curve[:, 0] for curve in curves]))
-    table = np.array([np.interp(steps, *curve.T, left=np.nan, right=np.nan) for curve in curves])
+    steps, table = _at_all_steps(curves)
     return steps, np.nanmean(table, 0), np.nanmin(table, 0), np.nanmax(table, 0)
 
 
-def _first_score(rows: Sequence[Mapping[str, Any]]) -> str | None:
-    """The first result of an evaluation that is the task's or the agent's, such as an accuracy."""
-    for row in rows:
-        for name, value in row.items():
-            is_score = name.startswith("eval/") and not name.startswith(_NOT_SCORES)
-            if is_score and is_number(value):
-                return name
-    return None
+def _draw_interquartile_means(panel: Axes, curves: Sequence[np.ndarray], colour: str) -> None:
+    """With their intervals, at a few of the steps that all the curves span."""
+    steps, table = _at_all_steps(curves)
+    if len(common := np.flatnonzero(~np.isnan(table).any(0))):
+        places = np.linspace(0, len(common) - 1, _INTERVALS).round().astype(int)
+        for column in np.unique(common[places]):
+            step, values = steps[column], table[:, column]
+            panel.vlines(step, *bootstrap_interval(values), colour, linewidth=1)
+            panel.plot(step, interquartile_mean(values), color=colour, **_DIAMOND)
 
 
-def plot_curves(
-    logdirs: str | os.PathLike | Iterable[str | os.PathLike],
-    output: str | os.PathLike,
-    metrics: Sequence[str] = (),
-) -> Path:
-    """Draws the runs' metrics. Runs that differ only in seed give a mean and a band."""
-    paths = [logdirs] if isinstance(logdirs, str | os.PathLike) else logdirs
-    folders, path = [RunFolder(logdir) for logdir in paths], user_path(output)
-    check_name(path, reserved := any(folder.reserves(path) for folder in folders))
-    groups = _group(folders)
-    tables = {
-        label: [read_rows(folder.metrics) for folder in members]
-        for label, members in groups.items()
-    }
-    logs = [rows for group in tables.values() for rows in group]
-    known = {
-        name for rows in logs for row in rows for name, value in row.items() if is_number(value)
-    }
-    for name in set(metrics) - known:
-        raise unknown("metric", name, sorted(known))
-    usual = dict.fromkeys([*_RETURNS, *map(_first_score, logs)])
-    metrics = metrics or [name for name in usual if name and name in known]
-    if not metrics:
-        raise UsageError(
-            "These runs have logged no episode yet. Choose something else with --metric."
-        )
-    with mpl.rc_context(_STYLE):
-        figure, panels = _panels(len(metrics))
-        lines = {}
+def draw_curves(
+    groups: Sequence[Group], metrics: Sequence[str], path: Path, reserved: bool
+) -> None:
+    """A panel for each metric, with a line for each group."""
+    with mpl.rc_context(STYLE):
+        figure, panels = make_panels(len(metrics))
+        lines, key = {}, {}
         for name, panel in zip(metrics, panels, strict=True):
-            for index, (label, group) in enumerate(tables.items()):
-                curves = [
-                    sorted((row["step"], row[name]) for row in rows if is_number(row.get(name)))
-                    for rows in group
-                ]
-                if any(curves):
-                    steps, mean, low, high = mean_and_range(
-                        [np.array(curve, float) for curve in curves if curve]
-                    )
-                    (lines[label],) = panel.plot(
+            for index, group in enumerate(groups):
+                if curves := group.curves(name):
+                    steps, mean, low, high = mean_and_range(curves)
+                    (lines[group.label],) = panel.plot(
                         steps, mean, color=f"C{index}", marker="." if len(steps) < 30 else ""
                     )
                     panel.fill_between(steps, low, high, color=f"C{index}", alpha=0.2, linewidth=0)
+                if len(curves) >= _RUNS_FOR_QUARTERS:
+                    _draw_interquartile_means(panel, curves, f"C{index}")
+                    key["interquartile mean, 95% interval"] = Line2D([], [], color="k", **_DIAMOND)
             panel.set(title=name, xlabel="environment steps")
             panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-        _save(figure, lines, path, reserved)
-    return path
+        save_with_legend(figure, lines | key, path, reserved)
+
+
+def report(logdirs: Logdirs, output: str | os.PathLike, metrics: Sequence[str]) -> list[dict]:
+    """`plot_curves` and `summarize_runs`, from one reading of the logs."""
+    folders, path = run_folders(logdirs), user_path(output)
+    check_name(path, reserved := any(folder.reserves(path) for folder in folders))
+    groups = read_groups(folders)
+    metrics = choose_metrics(groups, metrics)
+    draw_curves(groups, metrics, path, reserved)
+    return summarize(groups, metrics)
+
+
+def plot_curves(logdirs: Logdirs, output: str | os.PathLike, metrics: Sequence[str] = ()) -> Path:
+    """Draws the runs' metrics. Runs that differ only in seed give a mean and a band."""
+    report(logdirs, output, metrics)
+    return user_path(output)
 
 
 def plot_sweeps(
@@ -154,8 +141,8 @@ def plot_sweeps(
 ) -> None:
     """A panel for each interval: every run's return against latency, with its 95% interval."""
     intervals = sorted({row["interval"] for rows in results.values() for row in rows})
-    with mpl.rc_context(_STYLE):
-        figure, panels = _panels(len(intervals), sharey=True)
+    with mpl.rc_context(STYLE):
+        figure, panels = make_panels(len(intervals), sharey=True)
         lines = {}
         for interval, panel in zip(intervals, panels, strict=True):
             for label, rows in results.items():
@@ -170,4 +157,4 @@ def plot_sweeps(
             panel.set(title=f"interval {interval}", xlabel="latency (ticks)")
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         panels[0].set_ylabel("return")
-        _save(figure, lines, path, reserved)
+        save_with_legend(figure, lines, path, reserved)

@@ -14,6 +14,7 @@ from ..config.settings import LaunchSettings
 from . import programs, startup
 
 Place = tuple[str, int]
+_LARGE_AT_ONCE = 4
 
 
 class Size(enum.Enum):
@@ -86,7 +87,9 @@ def for_training(
     few_threads = size is Size.SMALL and not launch.threads
     if is_ours and few_threads:
         # With a single thread, XLA would queue all the branches on it.
-        startup.use_threads(branches)
+        is_shared = startup.sharing.workers > 1
+        if startup.use_threads(1 if is_shared else branches):
+            startup.sharing.has_cut_threads = is_shared
     with contextlib.ExitStack() as stack:
         if launch.debug and not tf.config.functions_run_eagerly():
             tf.config.run_functions_eagerly(True)
@@ -94,6 +97,21 @@ def for_training(
         stack.enter_context(programs.one_run())
         startup.tune_xla(is_small=few_threads, has_images=size is Size.IMAGES)
         yield device, acting[0] if acting else None
+
+
+def share_cores(size: Size, device: str, shares_environments: bool) -> None:
+    """Settles how many runs like this one should train at once.
+
+    Large networks keep several cores busy by themselves. Environments that evaluation must share
+    with training may hold something of which there is only one, such as a port.
+    """
+    sharing = startup.sharing
+    if sharing.is_chosen:
+        sharing.runs = sharing.workers
+    elif "CPU" not in device or shares_environments:
+        sharing.runs = 1
+    else:
+        sharing.runs = min(sharing.workers, sharing.workers if size.suits_cpu else _LARGE_AT_ONCE)
 
 
 def unused_card() -> str | None:

@@ -103,7 +103,7 @@ class _Cache:
 
     def __init__(self) -> None:
         self.gate = threading.Lock()
-        self.runs = self._open = self._closed = 0
+        self.runs = self._open = self._closed = self._keepers = 0
 
     def _is_in_use(self) -> bool:
         for thread, frame in sys._current_frames().items():
@@ -143,12 +143,29 @@ class _Cache:
             yield
         finally:
             with self.gate:
-                self._open, self._closed = self._open - 1, self._closed + 1
+                self._open, self._closed = self._open - 1, self._closed + (not self._keepers)
+
+    @contextlib.contextmanager
+    def keeping(self) -> Iterator[None]:
+        with self.run():
+            with self.gate:
+                self.runs, self._keepers = self.runs - 1, self._keepers + 1
+            try:
+                yield
+            finally:
+                with self.gate:
+                    self._keepers -= 1
+
+    def release(self) -> None:
+        with self.gate:
+            self._closed += 1
 
 
 _cache = _Cache()
 one_run = _cache.run
 """A block for the life of a run. Entering it frees what earlier runs compiled."""
+keeping, release = _cache.keeping, _cache.release
+"""A block in which runs leave their programs to later ones, and what gives up those of one run."""
 
 
 @contextlib.contextmanager

@@ -80,7 +80,9 @@ def renamed(traced: Any, salt: str) -> Renamed:
             function = FunctionDef()
             function.CopyFrom(runtime.get_function_def(name))
             calls = [node for node in function.node_def if node.op in known]
-            _number_nodes(function, {call.name: runtime.get_function_def(call.op) for call in calls})
+            _number_nodes(
+                function, {call.name: runtime.get_function_def(call.op) for call in calls}
+            )
             for node in function.node_def:
                 if node.op in known:
                     node.op = copy(node.op)

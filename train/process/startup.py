@@ -1,6 +1,7 @@
 """Starting TensorFlow: quietly, and on the right threads and devices."""
 
 import ctypes
+import dataclasses
 import os
 import platform
 import threading
@@ -16,11 +17,36 @@ _XLA_FLAGS = (
     # A loop over little data, such as a rollout, becomes one kernel.
     "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=200000",
 )
+_WHOLE_OPERATIONS = "--xla_disable_hlo_passes=cpu-parallel-task-assigner"
 _GLIBC_THRESHOLDS = {"M_TRIM_THRESHOLD": -1, "M_TOP_PAD": -2, "M_MMAP_THRESHOLD": -3}
 _SCRATCH_BYTES = 2**26
 
 owns_process = threading.Event()
 """Set where a command is all that runs, so that the whole process may be set up for it."""
+
+
+@dataclasses.dataclass
+class Sharing:
+    """How this process shares the machine with the other workers of a series of runs.
+
+    Attributes:
+        workers, is_chosen: How many there are, and whether the user said so.
+        runs: How many of them should train at once.
+        has_cut_threads: Whether this one has a single thread for that reason.
+    """
+
+    workers: int = 1
+    is_chosen: bool = False
+    runs: int = 1
+    has_cut_threads: bool = False
+
+    @property
+    def cores(self) -> int:
+        """The cores for one run."""
+        return max(1, available_cores() // self.runs)
+
+
+sharing = Sharing()
 
 
 def prepare() -> None:
@@ -89,6 +115,8 @@ def xla_options() -> str:
 
     threads = tf.config.threading.get_intra_op_parallelism_threads()
     cores = (threads, os.environ.get("TF_NUM_INTRAOP_THREADS"), available_cores())
+    if _WHOLE_OPERATIONS in _first_flags:
+        cores = ()
     users = [os.environ.get(name, "").strip() for name in ("XLA_FLAGS", "TF_XLA_FLAGS")]
     return repr([_first_flags, _flags_in_force, cores, users])
 
@@ -108,7 +136,7 @@ def tune_xla(*, is_small: bool = False, has_images: bool = False) -> None:
     chosen = list(flags) if _flags_in_force else [*_XLA_FLAGS, *flags]
     if not (_flags_in_force or has_images) and (threads or available_cores()) <= 2:
         # Two cores are better spent on different operations than on halves of each.
-        chosen.append("--xla_disable_hlo_passes=cpu-parallel-task-assigner")
+        chosen.append(_WHOLE_OPERATIONS)
     _first_flags[:] = _first_flags or [flag for flag in chosen if flag not in flags]
     _flags_in_force[:] = flags
     users = os.environ.get("XLA_FLAGS", "")

@@ -4,18 +4,14 @@ import contextlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
-
-import tensorflow as tf
 
 from ...data.errors import UsageError
 from ...data.files import outputs
-from ...networks.keras_models.naming import Variables, tensorflow_variable
 from ..config.files import is_names, is_number, read_table
 from .folder import FORMAT, check_format
-from .tensorflow_paths import disk_errors, plain_name
 
-_HOST = "/device:CPU:0"
 _BEST = "best-"
 
 
@@ -67,55 +63,37 @@ class Checkpoint(NamedTuple):
         return record
 
     @contextlib.contextmanager
-    def _reading(self) -> Iterator[str]:
-        """Gives the prefix of the tensors' files."""
+    def _reading(self) -> Iterator[ModuleType]:
+        """Gives the module that reads tensors, which loads TensorFlow."""
+        from . import tensors
+
         self.record()
-        with plain_name(self.path) as folder, tf.device(_HOST):
-            try:
-                yield str(folder / "variables")
-            except tf.errors.ResourceExhaustedError, MemoryError:
-                raise UsageError(f"There is too little memory to read {self.path}.") from None
-            except (tf.errors.OpError, RuntimeError, LookupError, ValueError) as error:
-                raise self._damaged(str(error).rpartition("}} ")[2]) from None
+        try:
+            yield tensors
+        except tensors.Unreadable as error:
+            raise self._damaged(error) from None
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each tensor, by name."""
-        with self._reading() as prefix:
-            shapes = tf.compat.v1.train.NewCheckpointReader(prefix).get_variable_to_shape_map()
-        return {name: tuple(shape) for name, shape in sorted(shapes.items())}
+        with self._reading() as tensors:
+            return _as_shapes(tensors.read_shapes(self.path))
 
-    def read(self, names: Iterable[str]) -> dict[str, tf.Tensor]:
-        """Those tensors, after checking their checksums. As arrays, each would be copied twice."""
-        names = list(names)
-        if not names:
+    def noted_shapes(self) -> dict[str, tuple[int, ...]]:
+        """As `shapes`, but from the record if that has them, which needs no TensorFlow."""
+        noted = self.record().get("shapes")
+        has_them = isinstance(noted, dict) and all(isinstance(one, list) for one in noted.values())
+        return _as_shapes(noted) if noted and has_them else self.shapes()
+
+    def read(self, names: Iterable[str]) -> dict[str, Any]:
+        """Those tensors, after checking their checksums."""
+        if not (names := list(names)):
             return {}
-        with self._reading() as prefix:
-            types = tf.compat.v1.train.NewCheckpointReader(prefix).get_variable_to_dtype_map()
-            tensors = tf.raw_ops.RestoreV2(
-                prefix=prefix,
-                tensor_names=names,
-                shape_and_slices=[""] * len(names),
-                dtypes=[types[name] for name in names],
-            )
-        return dict(zip(names, tensors, strict=True))
+        with self._reading() as tensors:
+            return dict(zip(names, tensors.read(self.path, names), strict=True))
 
 
-def assign_all(
-    variables: Variables, values: Mapping[str, tf.Tensor], origin: object, advice: str = ""
-) -> None:
-    """Sets the named variables, or none if a shape differs. Each keeps its type."""
-    misfits = [
-        f"  {name}: saved {tuple(value.shape)}, needed {tuple(variables[name].shape)}"
-        for name, value in values.items()
-        if tuple(value.shape) != tuple(variables[name].shape)
-    ]
-    if misfits:
-        raise UsageError(
-            "\n".join([f"These variables of {origin} do not fit:", *misfits, advice]).rstrip()
-        )
-    for name, value in values.items():
-        variable = tensorflow_variable(variables[name])
-        variable.assign(tf.cast(value, variable.dtype), read_value=False)
+def _as_shapes(shapes: Mapping[str, list[int]]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(shape) for name, shape in sorted(shapes.items())}
 
 
 class Checkpoints:
@@ -159,29 +137,25 @@ class Checkpoints:
     def save(
         self,
         step: int,
-        variables: Variables,
+        variables: Mapping[str, Any],
         record: Mapping[str, Any],
         *,
         keep: int = 1,
         best: bool = False,
     ) -> None:
         """Writes a checkpoint, then drops all but the newest `keep` of its kind."""
+        from . import tensors
+
         prefix = _BEST if best else ""
         final = self.path / f"{prefix}{step}"
-        tensors = [tf.convert_to_tensor(tensorflow_variable(value)) for value in variables.values()]
+        shapes = {name: list(variable.shape) for name, variable in variables.items()}
         # What has this name already goes only once its successor is whole.
         whole = self.path / ".new"
         try:
             outputs.remove(whole)
-            with outputs.new_folder(whole) as partial, plain_name(partial) as folder:
-                with disk_errors(), tf.device(_HOST):
-                    tf.raw_ops.SaveV2(
-                        prefix=str(folder / "variables"),
-                        tensor_names=list(variables),
-                        shape_and_slices=[""] * len(variables),
-                        tensors=tensors,
-                    )
-                text = json.dumps({"format": FORMAT, **record}) + "\n"
+            with outputs.new_folder(whole) as partial:
+                tensors.write(partial, variables)
+                text = json.dumps({"format": FORMAT, **record, "shapes": shapes}) + "\n"
                 (partial / "checkpoint.json").write_text(text, "utf-8")
         except outputs.WriteFailure as error:
             raise UsageError(

@@ -5,7 +5,8 @@ import importlib.metadata
 import json
 import os
 import platform
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from ..config.upgrade import upgrade_run
 
 FORMAT = 2
 _MAX_BYTES = 2**28
+_SEED = "seed_"
 _DEFAULT_OUTPUTS = ("video.mp4", "curves.png", "sweep.png")
 _PACKAGES = ("lockstep-rl", "tensorflow", "keras", "gymnasium", "numpy")
 
@@ -69,6 +71,7 @@ class RunFolder:
         self.hyper = self.path / "hyper.txt"
         self.task = self.path / "task"
         self.videos = self.path / "videos"
+        self.study = self.path / "study.db"
         self._config = self.path / "config.json"
         self._spaces = self.path / "spaces.json"
         self._networks = self.path / "networks.json"
@@ -90,6 +93,18 @@ class RunFolder:
             )
         return lock
 
+    def of_seed(self, seed: int) -> RunFolder:
+        """The run of one seed, if this is the folder of several."""
+        return RunFolder(self.name / f"{_SEED}{seed}")
+
+    def seeds(self) -> list[int]:
+        """Those that have a run in this folder, unless it is itself one."""
+        if self._config.exists():
+            return []
+        names = (path.parent.name for path in self.path.glob(f"{_SEED}*/{self._config.name}"))
+        numbers = (name.removeprefix(_SEED) for name in names)
+        return sorted(int(number) for number in numbers if re.fullmatch("0|[1-9][0-9]*", number))
+
     def reserves(self, output: Path) -> bool:
         """Whether this is where a command writes by default, so that what is there is ours."""
         return output.name in _DEFAULT_OUTPUTS and output.parent.resolve() == self.path.resolve()
@@ -103,7 +118,13 @@ class RunFolder:
         if self._config.exists():
             saved = self.read_config()
             return saved if self.has_checkpoints() else None
-        for path in (self.checkpoints, self.metrics, self.hyper, self._spaces, self._networks):
+        if seeds := self.seeds():
+            raise UsageError(
+                f"{self.name} holds the runs of several seeds. To resume them, give "
+                f"--seeds={','.join(map(str, seeds))}. Otherwise use another --logdir."
+            )
+        ours = (self.checkpoints, self.metrics, self.hyper, self._spaces, self._networks)
+        for path in (*ours, self.study):
             if path.exists():
                 raise UsageError(
                     f"{self.name} holds {path.name} but no config.json, so it is not a run. "
@@ -113,6 +134,11 @@ class RunFolder:
 
     def read_config(self) -> dict[str, Any]:
         """The saved `settings`, `presets` and `identity`. Paths follow a project that has moved."""
+        if seeds := self.seeds():
+            raise UsageError(
+                f"{self.name} holds the runs of several seeds. Name one, such as "
+                f"{self.of_seed(seeds[0]).name}."
+            )
         if not self._config.exists():
             raise UsageError(f"There is no run in {self.name}: it has no config.json.")
         saved = read_table(self._config)
@@ -166,3 +192,9 @@ class RunFolder:
             json.dumps(described | {"max_episode_steps": spaces.max_episode_steps}) + "\n",
         )
         outputs.write_text(self._networks, json.dumps({"trunks": networks}) + "\n")
+
+
+def run_folders(logdirs: str | os.PathLike | Iterable[str | os.PathLike]) -> list[RunFolder]:
+    """The runs in one folder or several. The folder of several seeds stands for all their runs."""
+    folders = map(RunFolder, [logdirs] if isinstance(logdirs, str | os.PathLike) else logdirs)
+    return [run for folder in folders for run in [*map(folder.of_seed, folder.seeds())] or [folder]]

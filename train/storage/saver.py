@@ -12,8 +12,9 @@ import tensorflow as tf
 from ...data.errors import UsageError
 from ...networks.keras_models.naming import Variables, tensorflow_variable
 from ..config.settings import RunSettings
-from .checkpoints import Checkpoint, Checkpoints, Damaged, assign_all
+from .checkpoints import Checkpoint, Checkpoints, Damaged
 from .patterns import matching, summarize
+from .tensors import assign_all
 
 _LEAST_SECONDS, _TRAINING_PER_SAVE = 10.0, 50
 

@@ -5,10 +5,10 @@ import pickle
 import sys
 from pathlib import Path
 
-from ..data.errors import UsageError
-from ..data.machine import available_cores
-from ..environments.host.worker import exit_with_parent
-from .process import startup
+from ...data.errors import UsageError
+from ...data.machine import available_cores
+from ...environments.host.worker import exit_with_parent
+from ..process import startup
 
 
 def main(job: str, count: int, rank: int) -> None:
@@ -20,7 +20,7 @@ def main(job: str, count: int, rank: int) -> None:
     startup.take_process()
     import tensorflow as tf
 
-    from .loop.trainer import fit
+    from .fitting import fit
 
     settings = pickle.loads(pickled) | {"replicas": 1, "strategy": "multi_worker"}
     if settings.get("device", "auto") in ("auto", "gpu") and (

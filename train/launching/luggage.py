@@ -1,0 +1,63 @@
+"""Taking a series' settings to a worker, with all that the caller's script has set up for them."""
+
+import functools
+import pickle
+import sys
+import types
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import cloudpickle
+import gymnasium
+
+from ...agents.registry import AGENTS
+from ...environments.objects import patches
+from ...environments.objects.copies import Template
+from ...environments.objects.trials import faithful_template
+from ...environments.registry import TASKS
+
+_TABLES = (gymnasium.registry, AGENTS, TASKS)
+
+
+def _in_script(value: object) -> Iterator[str]:
+    """The names that the value has in the caller's script, as `__main__:name`."""
+    if isinstance(value, str) and value.startswith("__main__:"):
+        yield value.partition(":")[2].partition(".")[0]
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _in_script(item)
+    elif isinstance(value, Mapping):
+        yield from _in_script(list(value.values()))
+    elif isinstance(value, gymnasium.envs.registration.EnvSpec):
+        yield from _in_script(value.entry_point)
+
+
+def pack(settings: Mapping[str, Any]) -> bytes | None:
+    """None if a worker might train on anything else than this process would."""
+    settings, env = dict(settings), settings.get("env", "")
+    script = vars(sys.modules["__main__"])
+    named = {name: script[name] for name in _in_script([settings, *_TABLES]) if name in script}
+    try:
+        if isinstance(env, gymnasium.Env):
+            settings["env"] = faithful_template(env)[0]
+        elif not isinstance(env, str | type | types.FunctionType | functools.partial):
+            return None
+        return cloudpickle.dumps((settings, named, _TABLES, patches.in_process()))
+    except Exception:  # Pickling runs the objects' own code, which may raise anything.
+        return None
+
+
+def unpack(packed: bytes) -> dict[str, Any]:
+    """The settings, in a worker that is now set up as the caller was."""
+    settings, named, tables, changes = pickle.loads(packed)
+    patches.apply(changes)
+    sys.modules["__main__"] = script = types.ModuleType("__main__")
+    vars(script).update(named)
+    for table, entries in zip(_TABLES, tables, strict=True):
+        table.update(entries)
+    # Their packages register them again when they are imported.
+    warnings.filterwarnings("ignore", ".*Overriding environment")
+    if isinstance(settings.get("env"), Template):
+        settings["env"] = settings["env"]()
+    return settings

@@ -1,0 +1,149 @@
+"""The study in its database: its trials, and what this folder has done for it."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import platform
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import optuna
+import sqlalchemy
+from optuna.trial import FrozenTrial, TrialState
+
+from ...data.errors import UsageError
+from ...data.files.outputs import check_inside
+from ...data.seeds import derive_seed
+from ..storage.folder import RunFolder
+from .settings import TuneSettings
+from .space import Space
+
+FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
+_UNPRUNED_TRIALS, _UNPRUNED_EVALUATIONS = 5, 2
+_BUSY_SECONDS = 60
+_MAY_DIFFER = ("seed", "num_workers", "env_timeout")
+"""Between the launches of one study."""
+
+
+def make_pruner() -> optuna.pruners.BasePruner:
+    """Stops a trial whose best score is below the median of the whole trials' at that point."""
+    return optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _UNPRUNED_EVALUATIONS)
+
+
+def _address(storage: str) -> sqlalchemy.URL:
+    try:
+        return sqlalchemy.make_url(storage)
+    except sqlalchemy.exc.ArgumentError, ValueError:
+        raise UsageError("storage must be a URL, such as postgresql://USER@HOST/NAME.") from None
+
+
+def _connect(folder: RunFolder, url: str | None) -> optuna.storages.RDBStorage:
+    if url:
+        return optuna.storages.RDBStorage(url, {"pool_pre_ping": True})
+    # Not every path can be written as a URL.
+    file = check_inside(folder.path, folder.study)
+    connect = functools.partial(sqlite3.connect, file, _BUSY_SECONDS, check_same_thread=False)
+    return optuna.storages.RDBStorage(f"sqlite:///{file.name}", {"creator": connect})
+
+
+@contextlib.contextmanager
+def open_study(folder: RunFolder, tune: TuneSettings, usual_name: str) -> Iterator[Study]:
+    """For a block, in which a failure of the database is one message, without its password."""
+    shown = _address(tune.storage).set(query={}) if tune.storage else folder.study
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        try:
+            storage = _connect(folder, tune.storage)
+        except ImportError as error:
+            raise UsageError(f"{shown} needs its driver: {error.__cause__}.") from None
+        try:
+            names = [] if tune.storage else optuna.get_all_study_names(storage)
+            name = tune.study or next(iter(names), usual_name)
+            yield Study(storage, name, folder)
+        finally:
+            storage.engine.dispose()
+    except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
+        cause = getattr(error.__cause__ or error, "orig", None) or error.__cause__ or error
+        reason = str(cause).strip().partition("\n")[0]
+        raise UsageError(f"Could not use the study in {shown}: {reason:.200}") from None
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+class Study:
+    """Safe to use from several threads. Higher values are better.
+
+    Attributes:
+        optuna: Optuna's own object.
+    """
+
+    def __init__(self, storage: optuna.storages.BaseStorage, name: str, folder: RunFolder) -> None:
+        self.optuna = optuna.create_study(
+            storage=storage,
+            study_name=name,
+            direction="maximize",
+            pruner=make_pruner(),
+            load_if_exists=True,
+        )
+        self._is_shared = not folder.study.exists()
+        place = f"{platform.node()} {folder.path.resolve()}" if self._is_shared else ""
+        self._owner = hashlib.sha256(os.fsencode(place)).hexdigest()[:12]
+        self._lock = threading.Lock()
+
+    def join(self, settings: Mapping[str, Any], space: Space) -> None:
+        """Refuses another search than the study's, and takes up the trials that a kill cut off."""
+        self.space = space
+        ours = {name: value for name, value in settings.items() if name not in _MAY_DIFFER}
+        ours |= {f"the space of {name}": value for name, value in space.described().items()}
+        theirs = self.noted("search") if self.optuna.get_trials(deepcopy=False) else None
+        if not theirs:
+            self.note("search", theirs := ours)
+        # A setting that only a later release has is no difference.
+        searched = {name for name in ours if name.startswith("the space")}
+        for name in sorted(theirs.keys() | searched):
+            if ours.get(name) != theirs.get(name):
+                raise UsageError(
+                    f"The study has {theirs.get(name)} as {name}, not {ours.get(name)}. Repeat its "
+                    "flags to go on, or use another --logdir (with --storage, another --study)."
+                )
+        for trial in self.optuna.get_trials(states=[TrialState.RUNNING]):
+            if trial.user_attrs.get("owner", self._owner) == self._owner:
+                self.put_back(trial)
+        if not self.optuna.get_trials(deepcopy=False):
+            self.optuna.enqueue_trial(space.nearest_to_defaults(), skip_if_exists=True)
+
+    def put_back(self, trial: FrozenTrial | optuna.Trial) -> None:
+        """Has a trial that was cut off start again, under a new number."""
+        self.optuna.tell(trial.number, state=TrialState.FAIL, skip_if_finished=True)
+        if trial.params:
+            self.optuna.enqueue_trial(trial.params)
+
+    def finished(self) -> list[FrozenTrial]:
+        """The trials that were trained to their end, were pruned or failed."""
+        return self.optuna.get_trials(deepcopy=False, states=FINISHED)
+
+    def begin_trial(self, seed: int, most: float) -> optuna.Trial | None:
+        """The next one, unless the study has the `most` already."""
+        with self._lock:
+            begun = self.optuna.get_trials(deepcopy=False, states=(*FINISHED, TrialState.RUNNING))
+            if len(begun) >= most:
+                return None
+            trial = self.optuna.ask()
+            trial.set_user_attr("owner", self._owner)
+            # With one seed, each launch and each machine would begin with the same trials.
+            self.optuna.sampler = optuna.samplers.TPESampler(seed=derive_seed(seed, trial.number))
+            for name, distribution in self.space.distributions.items():
+                trial._suggest(name, distribution)
+            return trial
+
+    def note(self, key: str, value: Any, *, own: bool = False) -> None:
+        """Stores a value with the study, or with `own` for this folder alone."""
+        self.optuna.set_user_attr(key + f" of {self._owner}" * own, value)
+
+    def noted(self, key: str, *, own: bool = False) -> Any:
+        """What `note` stored, or None."""
+        return self.optuna.user_attrs.get(key + f" of {self._owner}" * own)
