@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,9 @@ os.environ.update(TF_NUM_INTRAOP_THREADS="1", OMP_NUM_THREADS="1", CUDA_VISIBLE_
 # Most runs here are so short that compiling takes longer than they do.
 os.environ["XLA_FLAGS"] = "--xla_cpu_opt_preset=FAST_COMPILE"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each command would compile Lockstep anew.
+if "PYTEST_XDIST_WORKER" not in os.environ:  # All tests share a compile cache that starts empty.
+    _cache = tempfile.TemporaryDirectory()
+    os.environ["LOCKSTEP_CACHE"] = _cache.name
 os.environ["PYTHONPATH"] = str(TESTS)
 # For gymnasium's workers, which would otherwise each load TensorFlow and miss the test modules.
 multiprocessing.set_start_method("fork")

@@ -1,8 +1,10 @@
 """Environments whose right answers can be worked out on paper."""
 
+import contextlib
 import os
 import sys
 import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -229,6 +231,16 @@ class Faulty(Counter):
             self.fault, observation
         )
         return observation, np.nan if self.fault == "reward" else reward, *rest
+
+
+class Fatal(DelayedChoice):
+    """Ends its process, once for each file that asks it to."""
+
+    def step(self, action):
+        with contextlib.suppress(FileNotFoundError):
+            Path(os.environ["DIE_ONCE"]).unlink()
+            os._exit(9)
+        return super().step(action)
 
 
 def weights(agent):

@@ -131,7 +131,10 @@ def test_the_build_file_declares_the_same_graph_and_every_command():
 
 def test_flags_and_workers_need_no_tensorflow():
     modules = [f"lockstep.train.{name}" for name in COMMANDS] + [
-        "lockstep.environments.host.worker"
+        "lockstep.environments.host.worker",
+        "lockstep.train.launching.seeds",
+        "lockstep.train.outputs.charts",
+        "lockstep.train.tuning.session",
     ]
     code = f"import sys, {', '.join(modules)}; sys.exit('tensorflow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -6,6 +6,7 @@ import re
 import runpy
 import shlex
 import sys
+import tomllib
 import types
 from pathlib import Path
 
@@ -24,11 +25,13 @@ from lockstep.environments.permutations.splits import DRAWN
 from lockstep.environments.registry import TASKS
 from lockstep.train.config import resolve
 from lockstep.train.config.settings import LaunchSettings
+from lockstep.train.launching import pool
 from lockstep.train.loop import trainer
+from lockstep.train.tuning import budget, search
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 TF_AGENTS_ADAPTERS = ("Network", "Policy", "PyEnvironment")
 TINY = {
     "num_envs": 2,
@@ -113,11 +116,17 @@ def tiny(monkeypatch, tables):
         steps = 8 + whole.agent.steps // 10_000 % 8 * 8
         start(self, hooks=hooks, **given | small | {"steps": steps, "debug": True})
 
+    def one_trial(self, contest, most, begin=search.Search.__init__):
+        begin(self, contest, 1)
+
     def make_shrunk(name, **given):
         known = TASKS[name].settings.declarations() if "networks" in given else ()
         return make(name, **given | {key: own for key, own in TINY.items() if key in known})
 
     monkeypatch.setattr(trainer.Trainer, "__init__", shrunk)
+    monkeypatch.setattr(pool, "available_cores", lambda: 1)  # A worker would train at full size.
+    monkeypatch.setattr(budget, "_PLANS", [budget.Plan(1, 2)])
+    monkeypatch.setattr(search.Search, "__init__", one_trial)
     monkeypatch.setattr(gymnasium, "make", make_shrunk)
     monkeypatch.setitem(DRAWN, "test", 4)
 
@@ -142,8 +151,10 @@ def test_a_page_runs_as_written(page, tiny):
     names = vars(sys.modules["snippet"])
     names |= USERS_FILES.get(page.stem, dict)()
     for language, code in BLOCK.findall(page.read_text()):
-        if file := re.match(r"# (\w+\.py)\n", code):
+        if file := re.match(r"# (\w+\.(?:py|toml))\n", code):
             Path(file[1]).write_text(code)
+        elif language == "toml":
+            tomllib.loads(code)
         elif language == "python":
             exec(compile(code, page.name, "exec"), names)
         else:
@@ -161,7 +172,7 @@ def test_the_sample_agent_and_task_learn_compiled(number, best, tables, monkeypa
         small = {"steps": 8192, "unroll_length": 16, "eval_every": 0}
         if "agent" in given:  # It heeds only the next reward, so it gets episodes of one step.
             small |= {"env": probes.FarFromUnitScale, "learning_rate": 0.01}
-        runs.append(trainer.fit(**given | small))
+        runs.append(trainer.Trainer(**given | small).train())
 
     monkeypatch.setattr(lockstep.train, "fit", fit)
     exec(compile(code, "architecture.md", "exec"), vars(sys.modules["snippet"]))

@@ -6,6 +6,7 @@ A worker imports them anew, and so would train on the environment as its package
 import sys
 import types
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import gymnasium
 
@@ -59,11 +60,18 @@ def _is_users(name: str, module: object) -> bool:
     return bool(file) and not (is_apart or "-packages" in file or file.startswith(installed))
 
 
-def in_process() -> list[Patch]:
-    """Those of all environments that are imported, and the constants of the user's own modules."""
-    own = {name: module for name, module in sys.modules.copy().items() if _is_users(name, module)}
-    found = [patch for name, module in own.items() for patch in _in(module, name)]
-    return [*found, *_patches(_descendants(gymnasium.Env))]
+def in_process() -> dict[str, list[Patch]]:
+    """By module: those of all imported environments, and the constants of the user's modules."""
+    found = {
+        name: list(_in(module, name))
+        for name, module in sys.modules.copy().items()
+        if _is_users(name, module)
+    }
+    for patch in _patches(_descendants(gymnasium.Env)):
+        owner: Any = patch[0]
+        name = owner.__module__ if isinstance(owner, type) else owner.__name__
+        found.setdefault(name, []).append(patch)
+    return found
 
 
 def is_patched(env: gymnasium.Env) -> bool:

@@ -13,10 +13,10 @@ def unmet_needs(config: Config, **known: Any) -> dict[str, str]:
     """Why each setting that has no effect in this run has none.
 
     Args:
-        **known: What else the needs may ask about. See `data.settings.Need`.
+        **known: Other values, and what else the needs may ask about. See `data.settings.Need`.
     """
     built = {"action_space": None, "encoders": None, "takes": {}, "has_kernels": True}
-    run = SimpleNamespace(**config.values(), is_task=config.task is not None, **built | known)
+    run = SimpleNamespace(**config.values() | built | known, is_task=config.task is not None)
     reasons = dict.fromkeys(config.agent.unused, f"on {config.run.agent}")
     for name, declaration in config.declarations().items():
         need = declaration.rules.needs

@@ -175,7 +175,7 @@ class FusedDriver(Driver):
 
     def _run(self, iterations: int) -> np.ndarray:
         means = self._call(np.int32(iterations)).numpy()
-        self._log_episodes(self._outcomes.numpy()[:iterations])
+        self._log_episodes(np.asarray(self._outcomes.value())[:iterations])
         return means * iterations
 
 

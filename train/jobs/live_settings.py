@@ -43,7 +43,8 @@ class LiveSettings:
 
     def values(self) -> dict[str, float]:
         """The live settings as they stand."""
-        return {name: float(str(variable.numpy())) for name, variable in self._agent.live.items()}
+        live = self._agent.live
+        return {name: float(str(variable.value.value().numpy())) for name, variable in live.items()}
 
     def write(self, changed: Mapping[str, float]) -> None:
         """Sets some settings, and writes the file anew."""

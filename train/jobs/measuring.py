@@ -1,8 +1,10 @@
 """Measuring a run in training, and writing its log."""
 
 import contextlib
+import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from ..distributed.team import Team
 from ..logs.episodes import EpisodeLog, diverged
 from ..logs.row import Row
 from ..logs.writer import Logs
+from ..process.programs import prepared
 from .live_settings import LiveSettings
 
 
@@ -74,6 +77,11 @@ class Log:
         self._parts, self._clock, self._live = parts, clock, live
         self._recent_return: float | None = None
 
+    @functools.cached_property
+    def _learning_rate(self) -> Callable[[], Any]:
+        """Eagerly, its few operations would take a tenth of a small run's time."""
+        return prepared(self._parts.agent.learning_rate, [], xla=False)
+
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         """A block in which rows can be written."""
@@ -99,7 +107,7 @@ class Log:
         if agent.settings.overlap:
             row["agent/policy_lag"] = 1
         row |= {f"settings/{name}": value for name, value in self._live.values().items()}
-        row["agent/learning_rate"] = float(agent.learning_rate())
+        row["agent/learning_rate"] = float(self._learning_rate())
 
     def write_histograms(self, step: int, row: Row) -> None:
         arrays = weights_and_gradients(self._parts.agent)

@@ -12,7 +12,7 @@ class Ready(NamedTuple):
     Attributes:
         settings: All of them, as they will be saved.
         idle: Those that have no effect in it.
-        episode_steps: The step limit, where evaluations may play any number of episodes.
+        episode_steps: The step limit, where evaluations take time and may play any number.
         score, sign: The result of evaluation that ranks it, and -1 if lower is better. The name is
             empty where none does.
         at_once: How many runs like it this machine should train at once.
@@ -29,17 +29,20 @@ class Ready(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """It has got this far. After an evaluation, `rank` is the score, with higher being better."""
+    """It has got this far. After an evaluation, `rank` is the score, with higher being better.
+
+    The `step` of an evaluation is that for which it was due, and so the same in every run.
+    """
 
     step: int
     rank: float | None = None
 
 
 class Outcome(NamedTuple):
-    """Where it ended, and the `scores` of its best checkpoint. None if it was stopped."""
+    """Where it ended, and the `scores` of its best checkpoint. Empty if its `Watch` stopped it."""
 
     step: int
-    scores: dict[str, Any] | None
+    scores: dict[str, float]
 
 
 class RunFailure(UsageError):
@@ -57,9 +60,9 @@ type Watch = Callable[[Ready | Progress], object]
 class Runner(Protocol):
     """Trains the runs of a series, one after another."""
 
-    def train(self, changes: Mapping[str, Any], watch: Watch, *, rounds: int = 1) -> Outcome:
+    def train(self, changes: Mapping[str, Any], watch: Watch, *, thorough: bool = False) -> Outcome:
         """Trains a run with the series' settings and these changes, or resumes it.
 
-        Its final scores come from up to so many `rounds` of evaluation.
+        Its final scores come from one evaluation, or if it is `thorough` from several.
         """
         ...

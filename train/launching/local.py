@@ -1,7 +1,6 @@
 """Training the runs of a series in this process, with programs that they share."""
 
 import contextlib
-import math
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -21,8 +20,8 @@ from ..process import startup
 from .events import Outcome, Progress, Ready, RunFailure, SetupFailure, Watch
 
 _REPORT_SECONDS = 0.25
-_SCORING_SHARE = 0.1
-"""Further rounds of evaluation take at most this share of the run's steps."""
+_LEAST_EPISODES, _MOST_ROUNDS, _SCORING_SHARE = 20, 10, 0.1
+"""A thorough score has those episodes, and more while they take that share of the run's steps."""
 
 
 @contextlib.contextmanager
@@ -39,25 +38,27 @@ def _failing_as(kind: type[RunFailure]) -> Iterator[None]:
 class _OneOfSeries(Trainer):
     """Reports to its `watch` in place of the terminal."""
 
-    def __init__(self, shelf: Shelf, watch: Watch, rounds: int, settings: dict[str, Any]) -> None:
-        self._shelf, self._watch, self._rounds = shelf, watch, rounds
+    def __init__(
+        self, shelf: Shelf, watch: Watch, thorough: bool, settings: dict[str, Any]
+    ) -> None:
+        self._shelf, self._watch, self._is_thorough = shelf, watch, thorough
         super().__init__(**settings | {"quiet": True})
         self._hooks.append(self._report)
         self._reported, self._is_cut = time.monotonic(), False
-        self._result: dict[str, Any] | None = None
+        self._result: dict[str, float] = {}
 
     def _ready(self) -> Ready:
         parts, ranking = self._parts, self._agenda.evaluation.ranking
         environment = parts.driver.collector.environment
         # Buffers take up memory only as they fill.
         needed = psutil.Process().memory_info().rss + (state := state_bytes(parts.driver))
-        is_free = parts.task.draws_episodes and not environment.members_differ
+        is_slow = parts.task.draws_episodes and environment.simulator != "graph"
         return Ready(
             self.config.values(),
             self.config.presets,
             frozenset(unmet_needs(self.config, **agents.facts(self.config, self.agent))),
             self.step,
-            environment.max_episode_steps if is_free else None,
+            environment.max_episode_steps if is_slow and not environment.members_differ else None,
             "" if ranking.latest_is_best else ranking.name,
             ranking.sign,
             min(startup.sharing.runs, 1 + max(0, free_memory() - state) // needed),
@@ -73,29 +74,32 @@ class _OneOfSeries(Trainer):
         if time.monotonic() > self._reported + _REPORT_SECONDS:
             self._tell(Progress(self.step))
 
+    def _rounds(self, first: dict[str, Any]) -> int:
+        """How many evaluations like the `first` make the final scores."""
+        if not (self._is_thorough and self._parts.task.draws_episodes):
+            return 1
+        affordable = _SCORING_SHARE * self.step // (first["episodes"] * first["length_mean"])
+        return max(-(-_LEAST_EPISODES // first["episodes"]), min(int(affordable), _MOST_ROUNDS))
+
     def _conclude(self) -> None:
-        evaluation = self._agenda.evaluation
-        is_over = self.step >= self.config.agent.steps or evaluation.verdict()
-        if self._is_cut or not is_over:
+        if self._is_cut or self._interrupts.received:
             return
         super()._conclude()
-        played = [evaluation.score_best_afresh()]
-        steps = played[0]["episodes"] * played[0]["length_mean"]
-        rounds = min(self._rounds, math.floor(_SCORING_SHARE * self.step / steps))
-        if self._parts.task.draws_episodes:
-            played += map(evaluation.score_best_afresh, range(1, rounds))
+        score = self._agenda.evaluation.score_best_afresh
+        played = [first := score(), *map(score, range(1, self._rounds(first)))]
         self._result = {
             name: float(np.mean([scores[name] for scores in played if name in scores]))
-            for name, value in played[0].items()
+            for name, value in first.items()
             if isinstance(value, int | float)
         }
 
     def run(self) -> Outcome:
         self._tell(self._ready())
-        ranking = self._agenda.evaluation.ranking
+        evaluation, end = self._agenda.evaluation, self.config.agent.steps
         with _failing_as(RunFailure):
             for scores in self.scores():
-                self._tell(Progress(self.step, ranking.rank(self.step, scores)))
+                due = end if self.step >= end else self.step - self.step % evaluation.interval
+                self._tell(Progress(due, evaluation.ranking.rank(self.step, scores)))
         return Outcome(self.step, self._result)
 
 
@@ -106,8 +110,8 @@ class LocalRunner(Shelf):
         super().__init__()
         self._settings = settings
 
-    def train(self, changes: Mapping[str, Any], watch: Watch, *, rounds: int = 1) -> Outcome:
+    def train(self, changes: Mapping[str, Any], watch: Watch, *, thorough: bool = False) -> Outcome:
         with _failing_as(SetupFailure):
-            trainer = _OneOfSeries(self, watch, rounds, {**self._settings, **changes})
+            trainer = _OneOfSeries(self, watch, thorough, {**self._settings, **changes})
         with trainer:
             return trainer.run()

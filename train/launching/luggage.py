@@ -10,6 +10,7 @@ from typing import Any
 
 import cloudpickle
 import gymnasium
+import wrapt
 
 from ...agents.registry import AGENTS
 from ...environments.objects import patches
@@ -43,15 +44,22 @@ def pack(settings: Mapping[str, Any]) -> bytes | None:
             settings["env"] = faithful_template(env)[0]
         elif not isinstance(env, str | type | types.FunctionType | functools.partial):
             return None
-        return cloudpickle.dumps((settings, named, _TABLES, patches.in_process()))
+        changes = {name: cloudpickle.dumps(found) for name, found in patches.in_process().items()}
+        return cloudpickle.dumps((settings, named, _TABLES, changes))
     except Exception:  # Pickling runs the objects' own code, which may raise anything.
         return None
+
+
+def _patch(pickled: bytes, module: object) -> None:
+    patches.apply(pickle.loads(pickled))
 
 
 def unpack(packed: bytes) -> dict[str, Any]:
     """The settings, in a worker that is now set up as the caller was."""
     settings, named, tables, changes = pickle.loads(packed)
-    patches.apply(changes)
+    # Only the modules that the runs turn out to need are imported.
+    for name, pickled in changes.items():
+        wrapt.register_post_import_hook(functools.partial(_patch, pickled), name)
     sys.modules["__main__"] = script = types.ModuleType("__main__")
     vars(script).update(named)
     for table, entries in zip(_TABLES, tables, strict=True):

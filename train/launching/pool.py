@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import math
+import signal
 import subprocess
 import sys
 import threading
@@ -68,14 +69,16 @@ class _Worker:
             status = self._process.wait()
         if self._is_stopping:
             raise Stopped
+        if status == 128 + signal.SIGTERM:  # A scheduler sends it to every process.
+            raise SystemExit(status)
         self._connection.close()
         self._start()
         self.greet()
         raise RunFailure(f"Its process ended with status {status}.")
 
-    def train(self, changes: Mapping[str, Any], watch: Watch, *, rounds: int = 1) -> Outcome:
+    def train(self, changes: Mapping[str, Any], watch: Watch, *, thorough: bool = False) -> Outcome:
         self.has_settings()
-        answer = self._exchange((dict(changes), rounds))
+        answer = self._exchange((dict(changes), thorough))
         while isinstance(answer, Ready | Progress):
             stops = bool(watch(answer))
             if isinstance(answer, Ready):
@@ -100,10 +103,7 @@ class _Worker:
 
 
 class Pool:
-    """Has each of its runners work through a series.
-
-    The first run is set up alone, since only then is it clear how many the machine has room for.
-    """
+    """Has each of its runners work through a series."""
 
     def __init__(self, runners: list[Runner]) -> None:
         self._runners = runners
@@ -120,6 +120,8 @@ class Pool:
 
 
 class _Workers(Pool):
+    """The first run is set up alone, since only then is it clear how many there is room for."""
+
     def __init__(self, packed: bytes, count: int, is_chosen: bool) -> None:
         greeting = (sys.path, packed, count, is_chosen)
         self._is_chosen, self._is_sized, self._is_ending = is_chosen, threading.Event(), False

@@ -98,10 +98,9 @@ class _Series:
             warn(f"Seed {seed} failed. {error}")
             self._failed.append(seed)
             return True
-        if scores:
-            self._scores[seed] = scores
-            shown = {name: scores[name] for name in self._names() if name in scores}
-            self.console.say(f"Seed {seed}: {format_scores(shown)} after {step:,} steps.")
+        self._scores[seed] = scores
+        shown = {name: scores[name] for name in self._names() if name in scores}
+        self.console.say(f"Seed {seed}: {format_scores(shown)} after {step:,} steps.")
         return True
 
     def _names(self) -> list[str]:
@@ -116,8 +115,6 @@ class _Series:
                 f"({', '.join(map(str, sorted(self._failed)))}); the causes are above. "
                 "The same command resumes."
             )
-        if len(self._scores) < len(self._seeds):
-            return self.console.say("Stopped, and saved. The same command resumes.")
         seconds = time.perf_counter() - self._started
         self.console.say(f"Finished in {seconds:.1f} s. The runs are in {self._folder.name}.")
         for name in self._names():
@@ -125,7 +122,7 @@ class _Series:
             if len(values) > 1 and not np.isnan(values).any():
                 low, high = confidence_interval(values)
                 self.console.say(
-                    f"Mean {name} of {len(values)} seeds: {np.mean(values):.5g} "
+                    f"{name} over {len(values)} seeds: {np.mean(values):.5g} "
                     f"(95% interval {low:.5g} to {high:.5g})."
                 )
 

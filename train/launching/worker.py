@@ -38,9 +38,9 @@ def serve(connection: Connection) -> None:
 
     with LocalRunner(settings) as runner:
         while True:
-            changes, rounds = connection.recv()
+            changes, thorough = connection.recv()
             try:
-                result = runner.train(changes, watch, rounds=rounds)
+                result = runner.train(changes, watch, thorough=thorough)
             except Exception as error:
                 result = _plain(error)
             connection.send(result)

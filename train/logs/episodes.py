@@ -87,7 +87,7 @@ class EpisodeLog:
     def add(self, rewards: np.ndarray, marks: np.ndarray, steps_before: int) -> None:
         """Takes in further steps [time, env], each environment having taken `steps_before`."""
         _check_marks(marks, self._environment, steps_before)
-        running = self._running.numpy()
+        running = self._running.value().numpy()
         totals = running[..., None] + np.stack(
             np.broadcast_arrays(rewards.T.cumsum(1, np.float64), np.arange(1, len(rewards) + 1))
         )
@@ -99,7 +99,7 @@ class EpisodeLog:
         last = np.diff(row, append=-1) != 0
         running = totals[..., -1].copy()
         running[:, row[last]] -= ends[:, last]
-        self._running.assign(running)
+        self._running.assign(running, read_value=False)
 
     def take(self) -> tuple[np.ndarray, np.ndarray]:
         """The returns and lengths of the episodes that ended since the last call."""

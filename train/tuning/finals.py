@@ -5,7 +5,7 @@ import math
 from typing import Any, NamedTuple
 
 from ...data.files.outputs import check_inside
-from ..launching.events import RunFailure, Runner
+from ..launching.events import RunFailure, Runner, SetupFailure
 from ..logs.console import warn
 from .budget import largest_plan
 from .search import Contest, ranked, run_seconds
@@ -55,11 +55,12 @@ def hold_finals(contest: Contest) -> list[Entrant]:
         changes = settings[name] | {"seed": seed, "logdir": logdir}
         try:
             score = contest.score(runner, changes, lambda event: False)
+        except SetupFailure:
+            raise
         except RunFailure as error:
             warn(f"The final of {name} on seed {seed} failed. {error}")
             score = -math.inf
-        if score is None:  # A hook stopped it.
-            score = -math.inf
+        assert score is not None
         study.note(keys[name, seed], score)
         contest.note_time()
         contest.console.say(f"Final of {name} on seed {seed}: {contest.shown(score)}.")

@@ -29,11 +29,6 @@ def write_columns(folder: Path, names: Iterable[str]) -> None:
     _write(folder, summary_v2.hparams_config_pb(columns, [summary_v2.Metric(_SCORE)]))
 
 
-def has_columns(folder: Path) -> bool:
-    """Whether `write_columns` has written here, as it has for every study."""
-    return (folder / _FILE).exists()
-
-
 def write_score(folder: Path, score: float) -> None:
     """Adds a trial's score to its run, if it has one."""
     if math.isfinite(score):

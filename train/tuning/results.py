@@ -81,7 +81,9 @@ def closing_lines(tuning: Tuning) -> list[str]:
     if math.isnan(tuning.lead):
         verdict = f"The winner is {tuning.winner}. Since runs failed, its lead has no measure."
     elif not tuning.settings:
-        verdict = f"The defaults win: the best finalist leads them by {tuning.lead:.4g} {interval}."
+        verdict = (
+            f"No finalist beats the defaults. The best one's lead is {tuning.lead:.4g} {interval}."
+        )
     else:
         doubt = "" if low > 0 else ", which could be chance"
         verdict = (

@@ -21,7 +21,7 @@ from . import hparams
 from .budget import Budget
 from .study import Study
 
-_SCORING_ROUNDS, _FAILURES_TO_GIVE_UP = 10, 10
+_FAILURES_TO_GIVE_UP = 10
 _SEEDS_OF_A_STUDY, _FIRST_FINAL_SEED, _FIRST_TRIAL_SEED = 10**6, 100, 1000
 
 
@@ -48,8 +48,8 @@ class Contest(NamedTuple):
 
     def score(self, runner: Runner, changes: Mapping[str, Any], watch: Watch) -> float | None:
         """Trains a run. Higher is better, and None is for one that was stopped."""
-        scores = runner.train({**self.common, **changes}, watch, rounds=_SCORING_ROUNDS).scores
-        if scores is None:
+        scores = runner.train({**self.common, **changes}, watch, thorough=True).scores
+        if not scores:
             return None
         score = self.defaults.sign * scores.get(self.defaults.score, math.nan)
         return score if math.isfinite(score) else -math.inf
@@ -111,33 +111,31 @@ class Search:
 
     def _next_trial(self, runner: Runner) -> bool:
         contest = self._contest
+        self._check_failures()
         best = ranked(self._study.finished())[:3]
         if not self._budget.has_room_for_trial(run_seconds(best), contest.pool.size):
             return False
         trial = self._study.begin_trial(contest.defaults.settings["seed"], self._most)
         if not trial:
             return False
-        folder = RunFolder(contest.folder.name / "trials" / str(trial.number))
-        outputs.remove(outputs.check_inside(contest.folder.path, folder.path))
         try:
-            return self._train(runner, trial, folder)
+            return self._train(runner, trial)
         except BaseException:
             self._study.put_back(trial)
-            outputs.remove(folder.path)
             raise
         finally:
             contest.note_time()
 
-    def _train(self, runner: Runner, trial: optuna.Trial, folder: RunFolder) -> bool:
+    def _train(self, runner: Runner, trial: optuna.Trial) -> bool:
         contest, ranks, started = self._contest, [], time.monotonic()
-        settings = self._study.space.settings(trial.params)
+        settings, folder = self._study.space.settings(trial.params), self._study.folder_of(trial)
         is_pruned = False
 
         def watch(event: Ready | Progress) -> bool:
             nonlocal is_pruned
             if isinstance(event, Progress) and event.rank is not None:
                 ranks.append(event.rank)
-                trial.report(event.rank, len(ranks))
+                trial.report(event.rank, event.step)
                 is_last = event.step >= contest.defaults.settings["steps"]
                 is_pruned = not is_last and trial.should_prune()
             return is_pruned or self._budget.left < 0
@@ -155,7 +153,6 @@ class Search:
             self._study.optuna.tell(trial, state=TrialState.PRUNED)
         elif score is None:
             self._study.put_back(trial)
-            outputs.remove(folder.path)
             return False
         else:
             self._study.optuna.tell(trial, score)
@@ -171,10 +168,15 @@ class Search:
             details = f", the best so far: {listed(settings)}" if is_best else ""
             self._contest.console.say(f"Trial {trial.number}: {result.removesuffix('.')}{details}.")
             self._show_progress()
+
+    def _check_failures(self) -> None:
+        trials = self._study.finished()
         if len(trials) >= _FAILURES_TO_GIVE_UP and all(
             "failure" in one.user_attrs for one in trials
         ):
-            raise UsageError(f"All {len(trials)} trials failed, the last so: {result}")
+            raise UsageError(
+                f"All {len(trials)} trials failed, the last so: {trials[-1].user_attrs['failure']}"
+            )
 
 
 def listed(settings: Mapping[str, Any]) -> str:

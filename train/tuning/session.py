@@ -39,10 +39,8 @@ def _check(folder: RunFolder, launch: LaunchSettings, config: Config) -> None:
         raise UsageError("tune chooses the seeds of its runs. Leave out --seeds.")
     if config.run.eval_every == 0:
         raise UsageError("tune ranks trials by their evaluations. Leave out --eval_every=0.")
-    is_study = folder.study.exists() or hparams.has_columns(folder.path)
-    taken = [name for name in ("config.json", "trials", "finals") if (folder.path / name).exists()]
-    if (taken and not is_study) or folder.seeds():
-        raise UsageError(f"{folder.name} holds runs, and no study. Use another --logdir.")
+    if folder.seeds() or (folder.path / "config.json").exists():
+        raise UsageError(f"{folder.name} holds a run, not a study. Use another --logdir.")
     for name in (_BEST, _CHART):
         outputs.check_file(folder.path / name)
 
@@ -167,8 +165,8 @@ def run_study(tune: TuneSettings, settings: Mapping[str, Any], budget: Budget) -
     changes = [f"It has {listed(tuning.settings)}."] if tuning.settings else []
     for line in (*closing_lines(tuning), *changes):
         console.say(line)
-    console.say(
-        f"Train it with --config={tuning.config}. Its runs are in "
-        f"{folder.name / 'finals' / tuning.winner}, and {folder.name / _CHART} shows what mattered."
-    )
+    runs = folder.name / "finals" / tuning.winner
+    where = f" Its runs are in {runs}." if runs.exists() else ""
+    console.say(f"Train it with --config={tuning.config}.{where}")
+    console.say(f"{folder.name / _CHART} shows what mattered.")
     return tuning

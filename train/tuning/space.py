@@ -18,6 +18,7 @@ from ...data.search import Multiples, Range, Search
 from ...data.settings import Declaration
 from ..config.config import Config
 from ..config.declarations import unknown_setting
+from ..config.effects import unmet_needs
 from ..config.files import is_number, read_config
 
 MAX_CHOICES = 1000
@@ -71,15 +72,19 @@ class Dimension(NamedTuple):
 class Space:
     """The dimensions of a search, and the run's own value of each."""
 
-    def __init__(self, dimensions: list[Dimension], settings: Mapping[str, Any]) -> None:
-        self.dimensions, self._settings = dimensions, settings
+    def __init__(
+        self, dimensions: list[Dimension], config: Config, settings: Mapping[str, Any]
+    ) -> None:
+        self.dimensions, self._config, self._settings = dimensions, config, settings
         self.distributions = {each.parameter: each.distribution for each in dimensions}
 
     def settings(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        """What a trial with these parameters changes."""
-        return {
+        """What a trial with these parameters changes, less what the rest leaves without effect."""
+        changes = {
             each.declared.name: each.value(parameters[each.parameter]) for each in self.dimensions
         }
+        idle = unmet_needs(self._config, **{**self._settings, **changes})
+        return {name: value for name, value in changes.items() if name not in idle}
 
     def nearest_to_defaults(self) -> dict[str, Any]:
         """The parameters of a first trial."""
@@ -178,8 +183,9 @@ def make_space(
         for name, values in config.agent.search.items()
         if name not in config.given and name not in idle
     }
-    # Another searched setting may give it an effect.
-    if (useless := amendments.keys() & idle) and len(amendments) == len(useless):
+    # Another searched setting may give it an effect, unless it is the spaces that leave it none.
+    may_wake = unmet_needs(config, **settings).keys() if amendments.keys() - idle else ()
+    if useless := amendments.keys() & set(idle) - set(may_wake):
         name = min(useless)
         need = known[name].rules.needs
         raise UsageError(f"{name} has no effect here{f': it needs {need.words}' if need else ''}.")
@@ -189,4 +195,4 @@ def make_space(
     ]
     if all(each.distribution.single() for each in dimensions):
         raise UsageError("No setting is left to search. Add some with --space, or give fewer.")
-    return Space(dimensions, settings)
+    return Space(dimensions, config, settings)

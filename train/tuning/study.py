@@ -2,11 +2,10 @@
 
 import contextlib
 import functools
-import hashlib
-import os
-import platform
+import secrets
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,22 +14,30 @@ import sqlalchemy
 from optuna.trial import FrozenTrial, TrialState
 
 from ...data.errors import UsageError
-from ...data.files.outputs import check_inside
+from ...data.files import outputs
+from ...data.files.outputs import check_inside, write_text
+from ...data.files.text import read_text
 from ...data.seeds import derive_seed
 from ..storage.folder import RunFolder
 from .settings import TuneSettings
 from .space import Space
 
 FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
-_UNPRUNED_TRIALS, _UNPRUNED_EVALUATIONS = 5, 2
+_UNPRUNED_TRIALS, _UNPRUNED_SHARE = 5, 0.2
 _BUSY_SECONDS = 60
+_OWNER, _SPACE = ".study_member", "the space of "
 _MAY_DIFFER = ("seed", "num_workers", "env_timeout")
 """Between the launches of one study."""
 
 
-def make_pruner() -> optuna.pruners.BasePruner:
+def make_pruner(steps: int) -> optuna.pruners.BasePruner:
     """Stops a trial whose best score is below the median of the whole trials' at that point."""
-    return optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, _UNPRUNED_EVALUATIONS)
+    return optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, int(_UNPRUNED_SHARE * steps))
+
+
+def has_runs(folder: RunFolder) -> bool:
+    """Whether the names under which a study keeps its runs are taken."""
+    return any((folder.path / name).exists() for name in ("trials", "finals"))
 
 
 def _address(storage: str) -> sqlalchemy.URL:
@@ -63,7 +70,7 @@ def open_study(folder: RunFolder, tune: TuneSettings, usual_name: str) -> Iterat
         try:
             names = [] if tune.storage else optuna.get_all_study_names(storage)
             name = tune.study or next(iter(names), usual_name)
-            yield Study(storage, name, folder)
+            yield Study(storage, name, folder, is_shared=bool(tune.storage))
         finally:
             storage.engine.dispose()
     except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
@@ -81,37 +88,42 @@ class Study:
         optuna: Optuna's own object.
     """
 
-    def __init__(self, storage: optuna.storages.BaseStorage, name: str, folder: RunFolder) -> None:
+    def __init__(
+        self, storage: optuna.storages.BaseStorage, name: str, folder: RunFolder, *, is_shared: bool
+    ) -> None:
         self.optuna = optuna.create_study(
-            storage=storage,
-            study_name=name,
-            direction="maximize",
-            pruner=make_pruner(),
-            load_if_exists=True,
+            storage=storage, study_name=name, direction="maximize", load_if_exists=True
         )
-        self._is_shared = not folder.study.exists()
-        place = f"{platform.node()} {folder.path.resolve()}" if self._is_shared else ""
-        self._owner = hashlib.sha256(os.fsencode(place)).hexdigest()[:12]
-        self._lock = threading.Lock()
+        self._folder, self._is_shared, self._lock = folder, is_shared, threading.Lock()
+        if not (file := folder.path / _OWNER).exists():
+            write_text(file, secrets.token_hex(6) + "\n")
+        self._owner = read_text(file, max_bytes=100).strip()
 
-    def join(self, settings: Mapping[str, Any], space: Space) -> None:
-        """Refuses another search than the study's, and takes up the trials that a kill cut off."""
-        self.space = space
-        ours = {name: value for name, value in settings.items() if name not in _MAY_DIFFER}
-        ours |= {f"the space of {name}": value for name, value in space.described().items()}
+    def _check(self, ours: Mapping[str, Any]) -> None:
+        if not self.noted("joined", own=True) and has_runs(self._folder):
+            raise UsageError(
+                f"{self._folder.name} holds runs that are not of this study. Repeat the --storage "
+                "and --study that it had, or use another --logdir."
+            )
         theirs = self.noted("search") if self.optuna.get_trials(deepcopy=False) else None
         if not theirs:
-            self.note("search", theirs := ours)
+            return self.note("search", ours)
         # A setting that only a later release has is no difference.
-        searched = {name for name in ours if name.startswith("the space")}
-        for name in sorted(theirs.keys() | searched):
+        for name in sorted(theirs.keys() | {name for name in ours if name.startswith(_SPACE)}):
             if ours.get(name) != theirs.get(name):
                 raise UsageError(
                     f"The study has {theirs.get(name)} as {name}, not {ours.get(name)}. Repeat its "
                     "flags to go on, or use another --logdir (with --storage, another --study)."
                 )
+
+    def join(self, settings: Mapping[str, Any], space: Space) -> None:
+        """Refuses another search than the study's, and takes up the trials that a kill cut off."""
+        self.space, self.optuna.pruner = space, make_pruner(settings["steps"])
+        fixed = {name: value for name, value in settings.items() if name not in _MAY_DIFFER}
+        self._check(fixed | {_SPACE + name: value for name, value in space.described().items()})
+        self.note("joined", True, own=True)
         for trial in self.optuna.get_trials(states=[TrialState.RUNNING]):
-            if trial.user_attrs.get("owner", self._owner) == self._owner:
+            if not self._is_shared or trial.user_attrs.get("owner") == self._owner:
                 self.put_back(trial)
         if not self.optuna.get_trials(deepcopy=False):
             self.optuna.enqueue_trial(space.nearest_to_defaults(), skip_if_exists=True)
@@ -121,6 +133,13 @@ class Study:
         self.optuna.tell(trial.number, state=TrialState.FAIL, skip_if_finished=True)
         if trial.params:
             self.optuna.enqueue_trial(trial.params)
+        outputs.remove(self.folder_of(trial).path)
+
+    def folder_of(self, trial: FrozenTrial | optuna.Trial) -> RunFolder:
+        """Where a trial's run is, if this machine trained it."""
+        folder = RunFolder(self._folder.name / "trials" / str(trial.number))
+        check_inside(self._folder.path, folder.path)
+        return folder
 
     def finished(self) -> list[FrozenTrial]:
         """The trials that were trained to their end, were pruned or failed."""
@@ -129,15 +148,15 @@ class Study:
     def begin_trial(self, seed: int, most: float) -> optuna.Trial | None:
         """The next one, unless the study has the `most` already."""
         with self._lock:
-            begun = self.optuna.get_trials(deepcopy=False, states=(*FINISHED, TrialState.RUNNING))
-            if len(begun) >= most:
+            trials = self.optuna.get_trials(deepcopy=False)
+            if sum(trial.state in (*FINISHED, TrialState.RUNNING) for trial in trials) >= most:
                 return None
-            trial = self.optuna.ask()
-            trial.set_user_attr("owner", self._owner)
             # With one seed, each launch and each machine would begin with the same trials.
-            self.optuna.sampler = optuna.samplers.TPESampler(seed=derive_seed(seed, trial.number))
-            for name, distribution in self.space.distributions.items():
-                trial._suggest(name, distribution)
+            machine = zlib.crc32(self._owner.encode()) * self._is_shared
+            sampler = optuna.samplers.TPESampler(seed=derive_seed(seed, len(trials), machine))
+            self.optuna.sampler = sampler
+            trial = self.optuna.ask(self.space.distributions)
+            trial.set_user_attr("owner", self._owner)
             return trial
 
     def note(self, key: str, value: Any, *, own: bool = False) -> None:
