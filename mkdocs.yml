@@ -47,6 +47,7 @@ nav:
       - atari.md
       - mujoco.md
       - runs.md
+      - tuning.md
       - export.md
       - imitation.md
       - distributed.md

@@ -359,6 +359,11 @@ class PpoSettings(ActorCriticSettings):
     branches: ClassVar[int] = 2
     search: ClassVar[Search] = ActorCriticSettings.search | {"clip_range": Range(0.1, 0.4)}
 
+    discount: float = 0.995
+    gae_lambda: float = 0.9
+    entropy_beta: float = 0.02
+    initial_std: float = 0.75
+    initial_value_gain: float = 0.0
     reward_clip: float = 10.0
     objective: str = setting(
         "clip",

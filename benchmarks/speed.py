@@ -24,7 +24,9 @@ STABLE_BASELINES = [
     "sbx-rl",
     "gymnasium[atari,mujoco]",
     "minigrid",
+    *("flappy-bird-gymnasium", "minatar", "mo-gymnasium", "popgym"),
     "opencv-python-headless",
+    "optuna",
 ]
 TF_AGENTS_PYTHON = "python3.11"  # The last on which its pins install.
 TF_AGENTS = [

@@ -3,6 +3,8 @@
 import importlib
 from pathlib import Path
 
+from lockstep.agents import AGENTS
+from lockstep.data import Multiples, Range
 from lockstep.data.settings import show_default
 from lockstep.train.binary import flag_help
 from lockstep.train.cli import COMMANDS
@@ -38,6 +40,16 @@ def defaults(flag):
     return "; ".join(f"{value or 'none'} ({', '.join(names)})" for value, names in owners.items())
 
 
+def tried(values):
+    if isinstance(values, Range):
+        return f"{values.low:g} to {values.high:g}" + f" ({values.scale})" * (
+            values.scale != "linear"
+        )
+    if isinstance(values, Multiples):
+        return f"the run's own times {' or '.join(map(str, values.factors))}"
+    return " or ".join(map(show_default, values))
+
+
 def reference():
     lines, shown = [INTRODUCTION], []
     for name, summary in COMMANDS.items():
@@ -65,7 +77,24 @@ def reference():
         f"The commands that load a policy also take {flags}.",
         "",
     ]
-    lines += ["## Presets", "", "| Preset | Applies automatically to | Settings |", "|---|---|---|"]
+    lines += [
+        "## Search spaces",
+        "",
+        "| Agent | What [`tune`](tuning.md#tuning) searches |",
+        "|---|---|",
+    ]
+    for name, entry in AGENTS.items():
+        search = entry.settings.search.items()
+        lines.append(
+            f"| `{name}` | {'; '.join(f'`{key}` {tried(value)}' for key, value in search)} |"
+        )
+    lines += [
+        "",
+        "## Presets",
+        "",
+        "| Preset | Applies automatically to | Settings |",
+        "|---|---|---|",
+    ]
     for name, table in presets().items():
         settings = " ".join(
             f"{key}={show_default(value)}" for key, value in preset_settings(name).items()

@@ -8,7 +8,7 @@ from ..data.errors import unknown
 
 COMMANDS = {
     "train": "Train an agent, or resume a run.",
-    "tune": "Search for an agent's best settings, or resume a study.",
+    "tune": "Search for an agent's best settings, or resume that search.",
     "evaluate": "Score one run or several.",
     "export": "Write a run's policy as a SavedModel, TFLite or ONNX.",
     "predict": "Run a task's policy on your own files.",

@@ -59,6 +59,11 @@ class GailSettings(PpoSettings, DatasetSettings):
     steps: int = 500_000
     learning_rate: float = 3e-4
     value_learning_rate: float | None = 1e-3
+    discount: float = 0.99
+    gae_lambda: float = 0.95
+    entropy_beta: float = 0.0
+    initial_std: float = 0.6
+    initial_value_gain: float = 1.0
     critic_loss: str = setting(
         "logistic",
         "The loss of the discriminator, which GAIL's flags call the critic.",

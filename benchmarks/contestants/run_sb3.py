@@ -17,7 +17,8 @@ from stable_baselines3.common.vec_env import VecFrameStack
 
 torch.set_num_threads(len(os.sched_getaffinity(0)))
 library = importlib.import_module({"sb3": "stable_baselines3", "sbx": "sbx"}[JOB["name"]])
-options = {"policy_kwargs": {"net_arch": JOB["hidden_sizes"]}, "seed": 0, "learning_rate": 1e-3}
+options = {"policy_kwargs": {"net_arch": JOB["hidden_sizes"]}, "learning_rate": 1e-3}
+options["seed"] = JOB.get("seed", 0)
 period = JOB["num_envs"] * JOB["unroll_length"]
 if JOB["agent"] == "ppo":
     options |= {

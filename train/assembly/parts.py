@@ -88,11 +88,9 @@ def build(
         )
         records.check_networks(config, networks)
         check_effects(config, records.earlier_settings, **agents.facts(config, agent))
-        make = functools.partial(
-            make_driver, config, agent, environment, team, networks.models(), acting_device
-        )
-        run = (config, task, agent, environment, networks)
-        driver = shelf.driver_for(*run, make) if shelf else make()
+        run = (config, agent, environment)
+        make = functools.partial(make_driver, *run, team, networks.models(), acting_device)
+        driver = shelf.driver_for(*run, task, networks, make) if shelf else make()
     until_driver.pop_all()
     resources.callback(lambda: driver.collector.environment.close())
     return Parts(

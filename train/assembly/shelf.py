@@ -57,9 +57,9 @@ class Shelf(contextlib.ExitStack):
     def driver_for(
         self,
         config: Config,
-        task: Task,
         agent: Agent,
         environment: Environment,
+        task: Task,
         networks: Networks,
         make: Callable[[], Driver],
     ) -> Driver:

@@ -17,6 +17,7 @@ _BEFORE_THEY_EXISTED = {
     "box_regressor": False,
     "unseen_share": 0.0,
     "recolour": False,
+    "initial_value_gain": 1.0,
 }
 
 

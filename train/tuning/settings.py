@@ -9,7 +9,7 @@ USUAL_TRIALS = 100
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TuneSettings(Settings):
-    """The search"""
+    """They hold for a launch, and are not saved."""
 
     logdir: str = setting("", "The study's folder. If it holds a study, the search resumes.")
     trials: int | None = setting(
