@@ -13,7 +13,7 @@ from ..data.buffers.pool import Pools
 from ..data.errors import UsageError
 from ..data.loops import Metrics, merged
 from ..data.randomness import RandomStream
-from ..data.tensors import only_valid
+from ..data.tensors import clear, only_valid
 from ..data.transition import Nest, Transition
 from ..networks.builders import Builder, standard, with_embeddings
 from ..networks.encoders import ObservationEncoder
@@ -201,6 +201,7 @@ class Agent[SettingsType: AgentSettings](abc.ABC):
             named_variables([agent.variables(), agent.live, agent.tunable])
             for agent in (self, fresh)
         ]
+        clear([optimizer.gradient for optimizer in self.optimizers])
         for name, variable in states[0].items():
             variable.assign(tensorflow_variable(states[1][name]))
         self.settings, self.context = fresh.settings, fresh.context

@@ -281,7 +281,8 @@ class PolicyGradientSettings(AgentSettings):
     """The settings of the agents that sample actions from their policy."""
 
     tunable: ClassVar[tuple[str, ...]] = ("steps", "initial_std")
-    search: ClassVar[Search] = AgentSettings.search | {
+    search: ClassVar[Search] = {
+        **AgentSettings.search,
         "discount": _DISCOUNTS,
         "entropy_beta": Range(1e-4, 0.05, "log"),
         "initial_std": Range(0.25, 1.5, "log"),
@@ -314,7 +315,8 @@ class ActorCriticSettings(PolicyGradientSettings):
         *PolicyGradientSettings.tunable,
         *("discount", "gae_lambda", "value_weight", "initial_value_gain"),
     )
-    search: ClassVar[Search] = PolicyGradientSettings.search | {
+    search: ClassVar[Search] = {
+        **PolicyGradientSettings.search,
         "gae_lambda": Range(0.8, 0.999, "near_one"),
         "unroll_length": Multiples((0.25, 1, 4)),
     }
@@ -357,7 +359,7 @@ class PpoSettings(ActorCriticSettings):
     """Proximal policy optimisation."""
 
     branches: ClassVar[int] = 2
-    search: ClassVar[Search] = ActorCriticSettings.search | {"clip_range": Range(0.1, 0.4)}
+    search: ClassVar[Search] = {**ActorCriticSettings.search, "clip_range": Range(0.1, 0.4)}
 
     discount: float = 0.995
     gae_lambda: float = 0.9
@@ -439,7 +441,7 @@ class A3cSettings(A2cSettings):
 class ReinforceSettings(PolicyGradientSettings):
     """REINFORCE."""
 
-    search: ClassVar[Search] = PolicyGradientSettings.search | {"discount": [0.95, 0.99, 0.999]}
+    search: ClassVar[Search] = {**PolicyGradientSettings.search, "discount": [0.95, 0.99, 0.999]}
 
     steps: int = 500_000
     unroll_length: int = setting(
@@ -475,7 +477,11 @@ class ReplaySettings(AgentSettings):
     """The settings of the agents that learn from a replay buffer."""
 
     to_update_sooner: ClassVar[str] = "fewer --warmup_steps"
-    search: ClassVar[Search] = AgentSettings.search | {"discount": _DISCOUNTS, "n_step": [1, 3, 10]}
+    search: ClassVar[Search] = {
+        **AgentSettings.search,
+        "discount": _DISCOUNTS,
+        "n_step": [1, 3, 10],
+    }
 
     steps: int = 100_000
     overlap: bool = True
@@ -540,7 +546,8 @@ class DqnSettings(ReplaySettings):
     tunable: ClassVar[tuple[str, ...]] = (
         *("steps", "discount", "epsilon_decay_share", "target_update_interval"),
     )
-    search: ClassVar[Search] = ReplaySettings.search | {
+    search: ClassVar[Search] = {
+        **ReplaySettings.search,
         "end_epsilon": Range(0.01, 0.2, "log"),
         "epsilon_decay_share": Range(0.05, 0.8, "log"),
         "target_update_interval": Range(100, 10_000, "log"),
@@ -575,7 +582,8 @@ class SacSettings(ReplaySettings):
     tunable: ClassVar[tuple[str, ...]] = (
         *("steps", "discount", "target_update_share", "initial_temperature"),
     )
-    search: ClassVar[Search] = ReplaySettings.search | {
+    search: ClassVar[Search] = {
+        **ReplaySettings.search,
         "target_update_share": Range(0.002, 0.1, "log"),
         "initial_temperature": Range(0.01, 1.0, "log"),
     }

@@ -1,5 +1,6 @@
 """How a settings class says which values of a setting are worth trying."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 
@@ -22,5 +23,5 @@ class Multiples(NamedTuple):
     factors: tuple[float, ...]
 
 
-type Search = dict[str, Range | Multiples | list[Any]]
+type Search = Mapping[str, Range | Multiples | list[Any]]
 """By the name of a setting. A list holds the values to choose from."""

@@ -112,7 +112,8 @@ class Declaration(NamedTuple):
             return self._parse_one(typing.get_origin(kind) or kind, value)
         if isinstance(value, str) and not self.rules.repeated:
             value = value.strip("[]() ").replace(",", " ").split()
-        items = value if isinstance(value, list | tuple | range | np.ndarray) else [value]
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        items = value if isinstance(value, list | tuple | range) else [value]
         return tuple(self._parse_one(typing.get_args(kind)[0], item) for item in items)
 
     def _parse_one(self, kind: Any, raw: Any) -> Any:

@@ -174,7 +174,7 @@ def reader(
         chosen = options.pick(given)
         if len(chosen.logdir) > 1 and not several:
             raise UsageError(f"{name} takes one run, not {len(chosen.logdir)}.")
-        folders = run_folders(chosen.logdir) if several else [RunFolder(chosen.logdir[0])]
+        folders = run_folders(chosen.logdir) if several else list(map(RunFolder, chosen.logdir))
         for folder in folders:
             folder.read_config()
         if not opens:

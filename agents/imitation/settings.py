@@ -22,7 +22,7 @@ class CloningSettings(PolicyGradientSettings, DatasetSettings):
     collects: ClassVar[bool] = False
     uses_rewards: ClassVar[bool] = False
     unused: ClassVar[tuple[str, ...]] = REWARD_SETTINGS
-    search: ClassVar[Search] = AgentSettings.search | {"hidden_sizes": [(64, 64), (256, 256)]}
+    search: ClassVar[Search] = {**AgentSettings.search, "hidden_sizes": [(64, 64), (256, 256)]}
 
     steps: int = 4_000_000
     unroll_length: int = 16
@@ -53,7 +53,6 @@ class GailSettings(PpoSettings, DatasetSettings):
         "learning_rate": Range(3e-5, 3e-3, "log"),
         "critic_learning_rate": Range(1e-4, 1e-2, "log"),
         "entropy_beta": Range(1e-4, 0.05, "log"),
-        "discount": [0.9, 0.99, 0.999],
     }
 
     steps: int = 500_000

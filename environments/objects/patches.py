@@ -83,7 +83,7 @@ def is_patched(env: gymnasium.Env) -> bool:
 def apply(patches: list[Patch], result: object = None) -> object:
     """Makes the changes here, and returns `result`."""
     for owner, name, value in patches:
-        if type(present := vars(owner).get(name)) is type(value) is dict:
+        if isinstance(present := vars(owner).get(name), dict) and isinstance(value, dict):
             present.update(value)  # Other modules may have imported it by name.
         else:
             setattr(owner, name, value)

@@ -16,6 +16,7 @@ from lockstep.train import evaluate_runs, fit, plot_curves, sweep_runs
 from lockstep.train.binary import Command, ReadOptions
 from lockstep.train.cli import COMMANDS
 from lockstep.train.outputs.charts import mean_and_range
+from lockstep.train.storage.checkpoints import Checkpoints
 
 
 @pytest.fixture(scope="module")
@@ -155,3 +156,14 @@ def test_a_stopped_command_lets_go_of_what_it_held(stop, status):
     with pytest.raises(SystemExit) as caught:
         Command("train", {}, main)._run([])
     assert (caught.value.code, len(held)) == (status, 0)
+
+
+def test_inspect_loads_no_tensorflow(fit):
+    run = fit(agent="a2c")
+    code = "import atexit, sys; atexit.register(lambda: print('tensorflow' in sys.modules))\n"
+    code += "from lockstep.train import main; main()"
+    command = [sys.executable, "-c", code, "inspect", f"--logdir={run.folder.path}", "--json"]
+    listed, has_loaded = subprocess.check_output(command, text=True).splitlines()
+    best = Checkpoints(run.folder.checkpoints).candidates()[0]
+    assert {row["name"]: tuple(row["shape"]) for row in json.loads(listed)} == best.shapes()
+    assert has_loaded == "False"

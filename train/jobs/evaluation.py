@@ -54,13 +54,17 @@ class Evaluation:
         scores, self._latest = self._latest, None
         return scores
 
-    def _score(self, seed: int = _CHOOSING_SEED) -> Scores:
-        task, run, agent = self._parts.task, self._parts.config.run, self._parts.agent
+    def _play(self, seed: int) -> Scores:
+        task, run = self._parts.task, self._parts.config.run
         task.seed_episodes(derive_seed(run.seed, seed))
-        scores = task.evaluate(agent, split="validation", episodes=run.eval_episodes)
+        scores = task.evaluate(self._parts.agent, split="validation", episodes=run.eval_episodes)
         if task.shares_environments:
             self._parts.driver.reset_environments()
-        return scores | agent.validate(scores["length_mean"])
+        return scores
+
+    def _score(self) -> Scores:
+        scores = self._play(_CHOOSING_SEED)
+        return scores | self._parts.agent.validate(scores["length_mean"])
 
     def check_name(self) -> None:
         """Evaluates once before training, to refuse a new `best_by` that names no score."""
@@ -118,4 +122,4 @@ class Evaluation:
         Without one, it scores the present weights.
         """
         with self.saver.best_weights() if self.saver.best_step else contextlib.nullcontext():
-            return self._score(_CLOSING_SEED + round)
+            return self._play(_CLOSING_SEED + round)

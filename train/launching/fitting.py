@@ -1,6 +1,6 @@
 """`fit`, which trains whatever its settings ask for: a run, its replicas or several seeds."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, overload
 
 from ..config.resolve import resolve
@@ -13,7 +13,7 @@ from .seeds import train_seeds
 
 
 @overload
-def fit(*, seeds: Iterable[int], **settings: Any) -> list[Run]: ...
+def fit(*, seeds: Sequence[int], **settings: Any) -> list[Run]: ...
 @overload
 def fit(**settings: Any) -> Run: ...
 

@@ -42,8 +42,7 @@ class _OneOfSeries(Trainer):
         self, shelf: Shelf, watch: Watch, thorough: bool, settings: dict[str, Any]
     ) -> None:
         self._shelf, self._watch, self._is_thorough = shelf, watch, thorough
-        super().__init__(**settings | {"quiet": True})
-        self._hooks.append(self._report)
+        super().__init__(**settings)
         self._reported, self._is_cut = time.monotonic(), False
         self._result: dict[str, float] = {}
 
@@ -70,7 +69,8 @@ class _OneOfSeries(Trainer):
             self._is_cut = True
             self.stop()
 
-    def _report(self, _: Trainer, row: Row) -> None:
+    def _call_hooks(self, step: int, row: Row) -> None:
+        super()._call_hooks(step, row)
         if time.monotonic() > self._reported + _REPORT_SECONDS:
             self._tell(Progress(self.step))
 
@@ -85,13 +85,17 @@ class _OneOfSeries(Trainer):
         if self._is_cut or self._interrupts.received:
             return
         super()._conclude()
-        score = self._agenda.evaluation.score_best_afresh
+        evaluation = self._agenda.evaluation
+        score, saver, ranking = evaluation.score_best_afresh, evaluation.saver, evaluation.ranking
         played = [first := score(), *map(score, range(1, self._rounds(first)))]
         self._result = {
             name: float(np.mean([scores[name] for scores in played if name in scores]))
             for name, value in first.items()
             if isinstance(value, int | float)
         }
+        # An agent's own score may describe the steps that led up to the checkpoint.
+        if ranking.name == self.agent.score and saver.best_step:
+            self._result[ranking.name] = ranking.sign * saver.best_score
 
     def run(self) -> Outcome:
         self._tell(self._ready())
@@ -112,6 +116,8 @@ class LocalRunner(Shelf):
 
     def train(self, changes: Mapping[str, Any], watch: Watch, *, thorough: bool = False) -> Outcome:
         with _failing_as(SetupFailure):
-            trainer = _OneOfSeries(self, watch, thorough, {**self._settings, **changes})
+            trainer = _OneOfSeries(
+                self, watch, thorough, {**self._settings, **changes, "quiet": True}
+            )
         with trainer:
             return trainer.run()

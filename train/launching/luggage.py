@@ -11,6 +11,7 @@ from typing import Any
 import cloudpickle
 import gymnasium
 import wrapt
+from gymnasium.envs.registration import EnvSpec
 
 from ...agents.registry import AGENTS
 from ...environments.objects import patches
@@ -30,7 +31,7 @@ def _in_script(value: object) -> Iterator[str]:
             yield from _in_script(item)
     elif isinstance(value, Mapping):
         yield from _in_script(list(value.values()))
-    elif isinstance(value, gymnasium.envs.registration.EnvSpec):
+    elif isinstance(value, EnvSpec):
         yield from _in_script(value.entry_point)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import importlib
+import importlib.machinery
 import importlib.util
 import sys
 import types
@@ -17,6 +18,10 @@ _SELDOM_USED = (
 
 class _Deferred(types.ModuleType):
     """Stands in for a module, which it imports when it is first used."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.__spec__ = importlib.machinery.ModuleSpec(name, None)
 
     def __getattr__(self, name: str) -> Any:
         _withdraw(self.__name__)

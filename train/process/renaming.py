@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tensorflow.core.framework.function_pb2 import FunctionDef
+from tensorflow.core.protobuf.config_pb2 import ConfigProto
 from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function.atomic_function import AtomicFunction
 
@@ -28,6 +29,10 @@ class Renamed(NamedTuple):
 def _drop_labels(attributes: Any) -> None:
     for name in [name for name in attributes if name in _LABELS]:
         del attributes[name]
+    if "config_proto" in attributes:  # A call notes the process's threads, but does not set them.
+        config = ConfigProto.FromString(attributes["config_proto"].s)
+        config.intra_op_parallelism_threads = config.inter_op_parallelism_threads = 0
+        attributes["config_proto"].s = config.SerializeToString(deterministic=True)
 
 
 def _number_nodes(function: FunctionDef, calls: Mapping[str, FunctionDef]) -> None:

@@ -137,7 +137,7 @@ class Checkpoints:
     def save(
         self,
         step: int,
-        variables: Mapping[str, Any],
+        variables: dict[str, Any],
         record: Mapping[str, Any],
         *,
         keep: int = 1,

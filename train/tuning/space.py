@@ -143,7 +143,7 @@ def read_amendments(path: Path, config: Config) -> Search:
     """The ranges and choices in a `--space` file."""
     known = config.declarations()
     searchable = {*config.agent.declarations(), *_OTHERS} - {"steps", "agent_version"}
-    amendments: Search = {}
+    amendments: dict[str, Range | list[Any]] = {}
     for name, entry in read_config(path)[0].items():
         try:
             if name not in known:
@@ -169,8 +169,9 @@ def _around(own: Any, values: Range | Multiples | list[Any]) -> Range | list[Any
         return sorted({max(1, round(each)) if isinstance(own, int) else each for each in scaled})
     if isinstance(values, list):
         return values if own in values else [*values, own]
-    fits = own is not None and {"linear": True, "log": own > 0, "near_one": own < 1}[values.scale]
-    return Range(min(values.low, own), max(values.high, own), values.scale) if fits else values
+    if own is None or not {"linear": True, "log": own > 0, "near_one": own < 1}[values.scale]:
+        return values
+    return Range(min(values.low, own), max(values.high, own), values.scale)
 
 
 def make_space(
@@ -191,7 +192,7 @@ def make_space(
         raise UsageError(f"{name} has no effect here{f': it needs {need.words}' if need else ''}.")
     dimensions = [
         Dimension(known[name], values)  # type: ignore
-        for name, values in (declared | amendments).items()
+        for name, values in {**declared, **amendments}.items()
     ]
     if all(each.distribution.single() for each in dimensions):
         raise UsageError("No setting is left to search. Add some with --space, or give fewer.")

@@ -12,6 +12,7 @@ from typing import Any
 import optuna
 import sqlalchemy
 from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from ...data.errors import UsageError
 from ...data.files import outputs
@@ -43,7 +44,7 @@ def has_runs(folder: RunFolder) -> bool:
 def _address(storage: str) -> sqlalchemy.URL:
     try:
         return sqlalchemy.make_url(storage)
-    except sqlalchemy.exc.ArgumentError, ValueError:
+    except ArgumentError, ValueError:
         raise UsageError("storage must be a URL, such as postgresql://USER@HOST/NAME.") from None
 
 
@@ -73,7 +74,7 @@ def open_study(folder: RunFolder, tune: TuneSettings, usual_name: str) -> Iterat
             yield Study(storage, name, folder, is_shared=bool(tune.storage))
         finally:
             storage.engine.dispose()
-    except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
+    except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
         cause = getattr(error.__cause__ or error, "orig", None) or error.__cause__ or error
         reason = str(cause).strip().partition("\n")[0]
         raise UsageError(f"Could not use the study in {shown}: {reason:.200}") from None

@@ -7,6 +7,7 @@ import pytest
 from lockstep.agents import AGENTS, A2c, A2cSettings, Entry
 from lockstep.train import Trainer
 from lockstep.train.assembly import parts, shelf
+from lockstep.train.launching.events import RunFailure
 from lockstep.train.launching.local import LocalRunner
 from lockstep.train.logs.reader import read_rows
 from lockstep.train.storage.checkpoints import Checkpoints
@@ -68,6 +69,14 @@ def test_a_later_run_is_the_run_that_it_would_be_alone(tmp_path, drivers, fixed,
     probes.assert_same(saved(later), saved(alone))
     assert logged(later) == logged(alone)
     assert not np.array_equal(*(saved(each)["policy/head/kernel"] for each in (first, later)))
+
+
+def test_a_run_that_diverged_leaves_nothing_to_the_next(tmp_path):
+    settings = SMALL | REPLAY | {"agent": "dqn", "env": probes.ThreeKinds, "frame_stack": 2}
+    with LocalRunner(settings) as runner:
+        with pytest.raises(RunFailure, match="diverged"):
+            runner.train({"logdir": tmp_path / "first", "learning_rate": 1e30}, lambda event: False)
+        assert runner.train({"logdir": tmp_path / "next"}, lambda event: False).step == 256
 
 
 class Subclass(A2c):
