@@ -32,10 +32,9 @@ def _forking_pays(agent: Agent) -> bool:
     """Whether learning is long enough to repay separate calls, on cores that would else be idle."""
     weights = sum(optimizer.gradient.shape[0] for optimizer in agent.optimizers)
     work = weights * agent.settings.uses_of_a_step * agent.settings.unroll_steps
-    # One of several runs has one thread, and still the programs that it would have alone.
-    one_thread = tf.config.threading.get_intra_op_parallelism_threads() == 1
-    one_thread &= not startup.sharing.has_cut_threads
-    return not one_thread and "CPU" in agent.step.device and work >= _WORTH_FORKING
+    return (
+        not startup.was_given_one_thread() and "CPU" in agent.step.device and work >= _WORTH_FORKING
+    )
 
 
 def make_driver(

@@ -93,7 +93,7 @@ def _draw_interquartile_means(panel: Axes, curves: Sequence[np.ndarray], colour:
         places = np.linspace(0, len(common) - 1, _INTERVALS).round().astype(int)
         for column in np.unique(common[places]):
             step, values = steps[column], table[:, column]
-            panel.vlines(step, *bootstrap_interval(values), color=colour, linewidth=1)
+            panel.plot([step, step], bootstrap_interval(values), color=colour, linewidth=1)
             panel.plot(step, interquartile_mean(values), color=colour, **_DIAMOND)
 
 

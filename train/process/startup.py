@@ -87,6 +87,14 @@ def use_threads(count: int) -> bool:
     return True
 
 
+def was_given_one_thread() -> bool:
+    """By the user. One of several runs has one too, yet runs the programs that it would alone."""
+    import tensorflow as tf
+
+    threads = tf.config.threading.get_intra_op_parallelism_threads()
+    return threads == 1 and not sharing.has_cut_threads
+
+
 def keep_large_blocks() -> None:
     """Has TensorFlow reuse the memory that it frees, unless it has started already.
 
