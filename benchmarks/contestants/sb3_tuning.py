@@ -39,6 +39,6 @@ def objective(trial):
     return score
 
 
-pruner = optuna.pruners.MedianPruner(5, STEPS // 5)
+pruner = optuna.pruners.MedianPruner(3, STEPS // 5)
 study = optuna.load_study(study_name="peer", storage=JOB["storage"], pruner=pruner)
 study.optimize(objective, timeout=JOB["seconds"], catch=TimeoutError)

@@ -111,12 +111,16 @@ class Records:
         if self.stored:
             networks.check(config, self.stored)
 
-    def _write(self) -> dict[str, str]:
-        identity = {
+    def identity(self) -> dict[str, Any]:
+        """What tells this launch's environment, networks and data from others."""
+        return {
             "environment": self._task.identifying_values(),
             "networks": self._networks.signatures(self.config),
             "data": self._data,
         }
+
+    def _write(self) -> dict[str, str]:
+        identity = self.identity()
         self._folder.write(self.config, self._spaces, self._networks.keras_configs(), identity)
         return identity["environment"]
 

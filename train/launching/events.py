@@ -11,7 +11,8 @@ class Ready(NamedTuple):
 
     Attributes:
         settings: All of them, as they will be saved.
-        idle: Those that have no effect in it.
+        identity: What tells its environment, networks and data from others of the same names.
+        idle: The settings that have no effect in it.
         episode_steps: The step limit, where evaluations take time and may play any number.
         score, sign: The result of evaluation that ranks it, and -1 if lower is better. The name is
             empty where none does.
@@ -20,6 +21,7 @@ class Ready(NamedTuple):
 
     settings: dict[str, Any]
     presets: tuple[str, ...]
+    identity: dict[str, Any]
     idle: frozenset[str]
     step: int
     episode_steps: int | None

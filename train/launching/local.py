@@ -55,6 +55,7 @@ class _OneOfSeries(Trainer):
         return Ready(
             self.config.values(),
             self.config.presets,
+            parts.records.identity(),
             frozenset(unmet_needs(self.config, **agents.facts(self.config, self.agent))),
             self.step,
             environment.max_episode_steps if is_slow and not environment.members_differ else None,

@@ -175,7 +175,8 @@ class Search:
             "failure" in one.user_attrs for one in trials
         ):
             raise UsageError(
-                f"All {len(trials)} trials failed, the last so: {trials[-1].user_attrs['failure']}"
+                f"All {len(trials)} trials failed, the last so: {trials[-1].user_attrs['failure']} "
+                "Once that is mended, use another --logdir."
             )
 
 

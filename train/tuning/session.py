@@ -13,7 +13,6 @@ import tomli_w
 from ...data.errors import UsageError
 from ...data.files import outputs
 from ...data.files.paths import user_path
-from ..config.changes import data_fingerprints
 from ..config.config import Config
 from ..config.resolve import named_presets, resolve
 from ..config.settings import LaunchSettings
@@ -150,7 +149,9 @@ def run_study(tune: TuneSettings, settings: Mapping[str, Any], budget: Budget) -
         study = stack.enter_context(open_study(folder, tune, name))
         defaults = _survey(pool)
         space = make_space(config, defaults.settings, defaults.idle, amendments)
-        study.join(defaults.settings | data_fingerprints(config, folder.path), space)
+        # Data is known by its contents, so each machine may keep it where it likes.
+        study.join(defaults.settings | defaults.identity["data"], space)
+        study.check_identity(defaults.identity, may_differ=launch.allow_changed_env)
         budget.earlier = study.noted("seconds", own=True) or 0.0
         console = Console(launch.quiet)
         contest = Contest(folder, study, pool, budget, console, defaults, _common(defaults))

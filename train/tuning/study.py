@@ -20,11 +20,12 @@ from ...data.files.outputs import check_inside, write_text
 from ...data.files.text import read_text
 from ...data.seeds import derive_seed
 from ..storage.folder import RunFolder
+from ..storage.identity import is_same
 from .settings import TuneSettings
 from .space import Space
 
 FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
-_UNPRUNED_TRIALS, _UNPRUNED_SHARE = 5, 0.2
+_UNPRUNED_TRIALS, _UNPRUNED_SHARE = 3, 0.2
 _BUSY_SECONDS = 60
 _OWNER, _SPACE = ".study_member", "the space of "
 _MAY_DIFFER = ("seed", "num_workers", "env_timeout")
@@ -116,6 +117,17 @@ class Study:
                     f"The study has {theirs.get(name)} as {name}, not {ours.get(name)}. Repeat its "
                     "flags to go on, or use another --logdir (with --storage, another --study)."
                 )
+
+    def check_identity(self, identity: Mapping[str, Any], *, may_differ: bool) -> None:
+        """Refuses another environment or network than the study's, whatever its name."""
+        theirs = self.noted("identity") if self.finished() else None
+        if not theirs:
+            self.note("identity", identity)
+        elif not (may_differ or is_same(theirs, identity)):
+            raise UsageError(
+                "The environment or the network is not what the study's trials had. Use "
+                "another --logdir. To go on all the same, give --allow_changed_env."
+            )
 
     def join(self, settings: Mapping[str, Any], space: Space) -> None:
         """Refuses another search than the study's, and takes up the trials that a kill cut off."""

@@ -33,13 +33,16 @@ class MadeUp:
 
     def __init__(self):
         self.score, self.sign, self.runs, self.clock = smooth, 1, [], 0.0
+        self.identity = {"environment": {"Env.gravity": "9.8"}, "networks": {}, "data": {}}
 
     def train(self, changes, watch, *, thorough=False):
         given = self.settings | changes
         settings = resolve(
             {name: given[name] for name in given.keys() - {"logdir", "quiet"}}
         ).values()
-        if watch(Ready(settings, (), frozenset(), 0, None, "return_mean", self.sign, 1)):
+        if watch(
+            Ready(settings, (), self.identity, frozenset(), 0, None, "return_mean", self.sign, 1)
+        ):
             return Outcome(0, {})
         Path(changes["logdir"]).mkdir(parents=True, exist_ok=True)
         self.runs.append(settings)
@@ -157,6 +160,9 @@ def test_machines_join_one_study_and_other_searches_are_refused(made_up, tune, t
         tune(storage=storage, steps=2000)
     with pytest.raises(UsageError, match="holds runs that are not of this study"):
         tune(trials=3)
+    made_up.identity["environment"] = {"Env.gravity": "1.6"}
+    with pytest.raises(UsageError, match="not what the study's trials had"):
+        tune(storage=storage)
 
 
 @pytest.mark.parametrize(
