@@ -1,7 +1,7 @@
 """The settings of the control agents. Like every settings module, this loads no TensorFlow."""
 
 import dataclasses
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from gymnasium import spaces
 
@@ -15,17 +15,17 @@ MAX_UNROLL_STEPS = 2**24
 REWARD_SETTINGS = ("discount", "scale_rewards", "reward_scale_floor", "reward_clip")
 _ACTIVATIONS = ("tanh", "relu", "elu", "gelu", "silu", "leaky_relu")
 _BOX_ACTIONS = Need(
-    "a Box in the action",
-    lambda run: (
-        run.action_space is None
-        or any(isinstance(leaf, spaces.Box) for _, leaf in leaves(run.action_space))
-    ),
+    "a Box in the action", lambda run: run.action_space is None or _has_box(run.action_space)
 )
 _IMAGES = Need(
     "an image in the observation", lambda run: not run.encoders or "image" in run.encoders
 )
 _DISCOUNTS = Range(0.9, 0.9999, "near_one")
 EVALUATIONS = Need("evaluations", lambda run: run.eval_every != 0)
+
+
+def _has_box(space: spaces.Space) -> bool:
+    return any(isinstance(leaf, spaces.Box) for _, leaf in leaves(space))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -215,6 +215,11 @@ class AgentSettings(Settings):
         fixed=True,
     )
 
+    @classmethod
+    def defaults_for(cls, action_space: spaces.Space) -> dict[str, Any]:
+        """The defaults that differ for a new run with these actions."""
+        return {}
+
     @property
     def encoder_kinds(self) -> dict[str, str]:
         """`encoder`, by the name of each part. The name "" stands for all."""
@@ -361,10 +366,6 @@ class PpoSettings(ActorCriticSettings):
     branches: ClassVar[int] = 2
     search: ClassVar[Search] = {**ActorCriticSettings.search, "clip_range": Range(0.1, 0.4)}
 
-    discount: float = 0.995
-    gae_lambda: float = 0.9
-    entropy_beta: float = 0.02
-    initial_std: float = 0.75
     initial_value_gain: float = 0.0
     reward_clip: float = 10.0
     objective: str = setting(
@@ -396,6 +397,12 @@ class PpoSettings(ActorCriticSettings):
         low=0,
         needs=equals("objective", "kl"),
     )
+
+    @classmethod
+    def defaults_for(cls, action_space: spaces.Space) -> dict[str, Any]:
+        # These keep choices open until a rare reward comes. They slow continuous control down.
+        for_choices = {"entropy_beta": 0.02, "discount": 0.995, "gae_lambda": 0.9}
+        return {} if _has_box(action_space) else for_choices
 
     @property
     def update_steps(self) -> int:

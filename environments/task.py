@@ -85,7 +85,8 @@ class Task(abc.ABC):
         can_follow: Whether its run may take over the compiled programs of another. Nothing that
             the seed decides may then be a constant of its environment.
         shares_environments: Whether evaluating or filming disturbs the training batch.
-        observation_space: If it is known before `make_environment`. It helps to choose a device.
+        observation_space, action_space: If they are known before `make_environment`. They help to
+            choose a device and some defaults.
         fixed_num_envs: The only `num_envs` there is, if any.
         why_alone: If that is 1 because an object cannot be copied, the reason.
         read_text: If observations have text, a function from strings to what the agent takes.
@@ -99,6 +100,7 @@ class Task(abc.ABC):
     page_steps: int | None = None
     draws_episodes = can_follow = shares_environments = False
     observation_space: Space | None = None
+    action_space: Space | None = None
     fixed_num_envs: int | None = None
     why_alone: str | None = None
     read_text: ReadText | None = None

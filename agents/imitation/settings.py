@@ -1,7 +1,9 @@
 """The settings of the agents that learn from demonstrations."""
 
 import dataclasses
-from typing import ClassVar
+from typing import Any, ClassVar
+
+from gymnasium import spaces
 
 from ...data.errors import UsageError
 from ...data.search import Range, Search
@@ -58,10 +60,6 @@ class GailSettings(PpoSettings, DatasetSettings):
     steps: int = 500_000
     learning_rate: float = 3e-4
     value_learning_rate: float | None = 1e-3
-    discount: float = 0.99
-    gae_lambda: float = 0.95
-    entropy_beta: float = 0.0
-    initial_std: float = 0.6
     initial_value_gain: float = 1.0
     critic_loss: str = setting(
         "logistic",
@@ -137,6 +135,10 @@ class GailSettings(PpoSettings, DatasetSettings):
     cloning_learning_rate: float = setting(
         3e-3, "Initial learning rate of the cloning updates.", low=0, needs=given("cloning_updates")
     )
+
+    @classmethod
+    def defaults_for(cls, action_space: spaces.Space) -> dict[str, Any]:
+        return {}  # Its rewards are never rare.
 
     @property
     def needs_next_observations(self) -> bool:

@@ -123,6 +123,10 @@ class GymTask(Task):
         return with_text_as(space, lambda: self._reader.space)
 
     @property
+    def action_space(self) -> spaces.Space:  # type: ignore[override]
+        return self._source.action_space
+
+    @property
     def read_text(self) -> SentenceReader | None:  # type: ignore[override]
         has_text = any(is_text(leaf) for _, leaf in leaves(self.observation_space))
         return self._reader if has_text else None

@@ -85,9 +85,11 @@ class Records:
         return data_fingerprints(self.config, self._folder.path)
 
     def config_for(self, task: Task) -> Config:
-        """The config, with the presets that only the task's observations call for."""
-        kind = "" if self.resumed else kind_of(self.config, task.observation_space)
-        return self._resolve(kind=kind) if kind else self.config
+        """The config, with the presets and defaults that only the task's spaces call for."""
+        if self.resumed:
+            return self.config
+        kind = kind_of(self.config, task.observation_space)
+        return self._resolve(kind=kind, action_space=task.action_space)
 
     def check_task(self, task: Task, spaces: Spaces) -> None:
         """Takes in the task. Refuses another environment, and notes changed code and data."""

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from gymnasium import Space
+
 from ...agents.registry import AGENTS
 from ...data.errors import UsageError
 from ...data.files.paths import user_path
@@ -114,10 +116,12 @@ def resolve(
     saved: Mapping[str, Any] | None = None,
     *,
     kind: str = "",
+    action_space: Space | None = None,
 ) -> Config:
     """Joins defaults < automatic presets or `saved` < named presets < the file < `given`.
 
     An environment without a preset of its own gets those for its `kind`, such as `pixels/large`.
+    Some defaults depend on the `action_space`.
     """
     launch = launch or LaunchSettings()
     from_file, is_a_runs = read_config(user_path(launch.config)) if launch.config else ({}, False)
@@ -143,6 +147,8 @@ def resolve(
     if "env_kwargs" in chosen:
         _add_presets_arguments(values, applied)
     agent, task = AGENTS[run.agent].settings, TASKS.get(run.env)
+    if action_space is not None:
+        values = agent.defaults_for(action_space) | values
     if agent.patience and "steps" in chosen and "patience" not in chosen:
         values["patience"] = 0  # A length that the user chose is not cut short by a default.
 

@@ -91,3 +91,11 @@ def test_a_stored_run_on_images_gains_no_preset(tmp_path):
     screens(tmp_path, (32, 32), steps=16).train()
     config = Run(tmp_path).config
     assert (config.presets, config.agent.normalize_pixels) == ((), False)
+
+
+@pytest.mark.parametrize(
+    ("given", "weight"),
+    [({}, 0.02), ({"env": "Pendulum-v1"}, 0), ({"env": "Pendulum-v1", "entropy_beta": 0.02}, 0.02)],
+)
+def test_ppo_has_an_entropy_bonus_by_default_only_for_choices(trainer, given, weight):
+    assert trainer(**given).config.agent.entropy_beta == weight
