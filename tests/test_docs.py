@@ -116,8 +116,8 @@ def tiny(monkeypatch, tables):
         steps = 8 + whole.agent.steps // 10_000 % 8 * 8
         start(self, hooks=hooks, **given | small | {"steps": steps, "debug": True})
 
-    def one_trial(self, contest, most, begin=search.Search.__init__):
-        begin(self, contest, 1)
+    def two_trials(self, contest, most, begin=search.Search.__init__):
+        begin(self, contest, 2)
 
     def make_shrunk(name, **given):
         known = TASKS[name].settings.declarations() if "networks" in given else ()
@@ -126,7 +126,7 @@ def tiny(monkeypatch, tables):
     monkeypatch.setattr(trainer.Trainer, "__init__", shrunk)
     monkeypatch.setattr(pool, "available_cores", lambda: 1)  # A worker would train at full size.
     monkeypatch.setattr(budget, "_PLANS", [budget.Plan(1, 2)])
-    monkeypatch.setattr(search.Search, "__init__", one_trial)
+    monkeypatch.setattr(search.Search, "__init__", two_trials)
     monkeypatch.setattr(gymnasium, "make", make_shrunk)
     monkeypatch.setitem(DRAWN, "test", 4)
 

@@ -14,13 +14,14 @@ from ..wrappers import layers
 
 Patch = tuple[object, str, object]
 _SKIPPED = ("__main__", "builtins", "typing", "abc")
+_MAX_DEPTH = 8
 
 
-def _is_constant(value: object) -> bool:
-    if type(value) is dict:
-        return _is_constant(list(value.items()))  # type: ignore
-    if type(value) in (tuple, list):
-        return 0 < len(value) < 1000 and all(map(_is_constant, value))  # type: ignore
+def _is_constant(value: Any, depth: int = 0) -> bool:
+    if type(value) in (tuple, list, dict):
+        items = [*value, *value.values()] if type(value) is dict else value
+        is_small = 0 < len(items) < 1000 and depth < _MAX_DEPTH
+        return is_small and all(_is_constant(item, depth + 1) for item in items)
     return type(value) in (bool, int, float, str)
 
 

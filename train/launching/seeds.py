@@ -40,6 +40,9 @@ class _Series:
         self._folder, self._seeds = RunFolder(launch.logdir), launch.seeds
         self.console, self._lock = Console(launch.quiet), threading.Lock()
         self._expected: tuple[int, dict[str, Any]] | None = None
+        for seed in sorted(set(self._folder.seeds()) - set(self._seeds)):
+            if not self._expected and (saved := self._folder.of_seed(seed).resumable_config()):
+                self._expected = (seed, resolve({}, saved=saved).values())
         for seed in self._seeds:
             saved = self._folder.of_seed(seed).resumable_config()
             settings = resolve({**given, "seed": seed}, launch, saved).values()
@@ -59,7 +62,8 @@ class _Series:
             if settings[name] != expected.get(name):
                 raise UsageError(
                     f"Seed {seed} would have {name}={settings[name]}, but seed {other} has "
-                    f"{expected.get(name)}. Give --{name}, so that only the seeds differ."
+                    f"{expected.get(name)}. The runs in one folder may differ only in their seed: "
+                    f"give --{name} and all the seeds, or use another --logdir."
                 )
 
     def _introduce(self, ready: Ready) -> None:
@@ -100,7 +104,9 @@ class _Series:
             return True
         self._scores[seed] = scores
         shown = {name: scores[name] for name in self._names() if name in scores}
-        self.console.say(f"Seed {seed}: {format_scores(shown)} after {step:,} steps.")
+        self.console.say(
+            f"Seed {seed}: {format_scores(shown)} at its best checkpoint in {step:,} steps."
+        )
         return True
 
     def _names(self) -> list[str]:

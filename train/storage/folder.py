@@ -139,6 +139,11 @@ class RunFolder:
                 f"{self.name} holds the runs of several seeds. Name one, such as "
                 f"{self.of_seed(seeds[0]).name}."
             )
+        if self.study.exists() and not self._config.exists():
+            raise UsageError(
+                f"{self.name} holds a study. Name the runs of a finalist, such as "
+                f"{self.name / 'finals' / 'defaults'}."
+            )
         if not self._config.exists():
             raise UsageError(f"There is no run in {self.name}: it has no config.json.")
         saved = read_table(self._config)

@@ -4,11 +4,14 @@ import collections
 import math
 from typing import Any, NamedTuple
 
+from optuna.trial import FrozenTrial, TrialState
+
 from ...data.files.outputs import check_inside
 from ..launching.events import RunFailure, Runner, SetupFailure
 from ..logs.console import warn
 from .budget import largest_plan
-from .search import Contest, ranked, run_seconds
+from .search import Contest, ranked, run_seconds, score_of
+from .study import Study
 
 DEFAULTS = "defaults"
 
@@ -21,14 +24,20 @@ class Entrant(NamedTuple):
     scores: list[float]
 
 
+def candidates(study: Study) -> list[FrozenTrial]:
+    """Best first, with pruned trials after the whole ones. The defaults enter anyway."""
+    trials = [trial for trial in study.finished() if not study.space.is_default(trial.params)]
+    pruned = [trial for trial in trials if trial.state is TrialState.PRUNED]
+    return [*ranked(trials), *sorted(pruned, key=score_of, reverse=True)]
+
+
 def _plan(contest: Contest) -> dict[str, Any]:
     """Who trains on how many seeds. It stands until the search has gone further."""
     study, trials = contest.study, contest.study.finished()
     plan = study.noted("finals", own=True)
     if not plan or plan["after"] != len(trials):
-        best = ranked(trials)[:3]
-        size = largest_plan(contest.budget.left, run_seconds(best), contest.pool.size)
-        numbers = [trial.number for trial in best[: size.finalists]]
+        size = largest_plan(contest.budget.left, run_seconds(ranked(trials)[:3]), contest.pool.size)
+        numbers = [trial.number for trial in candidates(study)[: size.finalists]]
         plan = {"after": len(trials), "trials": numbers, "seeds": size.seeds}
     study.note("finals", plan, own=True)
     return plan
@@ -43,13 +52,15 @@ def hold_finals(contest: Contest) -> list[Entrant]:
         settings[f"trial_{number}"] = study.space.settings(trials[number].params)
     seeds = [contest.seed(index, is_final=True) for index in range(plan["seeds"])]
     keys = {(name, seed): f"final {name} {seed}" for seed in seeds for name in settings}
-    waiting = collections.deque(run for run, key in keys.items() if study.noted(key) is None)
+    waiting = collections.deque(study.in_own_order(list(keys)))
 
     def train_next(runner: Runner) -> bool:
         try:
             name, seed = waiting.popleft()
         except IndexError:
             return False
+        if study.noted(keys[name, seed]) is not None:
+            return True
         logdir = contest.folder.name / "finals" / name / f"seed_{seed}"
         check_inside(contest.folder.name, logdir)
         changes = settings[name] | {"seed": seed, "logdir": logdir}

@@ -1,6 +1,5 @@
 """The chart of a study: its progress, which settings mattered, and the scores along each."""
 
-import math
 import warnings
 from pathlib import Path
 
@@ -13,16 +12,10 @@ from optuna.trial import FrozenTrial, TrialState
 
 from ...data.search import Range
 from ..outputs.charts import STYLE, make_panels, save_with_legend
+from .search import score_of
 from .space import Dimension, Space
 
 _COLOURS = {"whole trial": "C0", "pruned trial, at its best": "C7"}
-
-
-def score_of(trial: FrozenTrial) -> float:
-    """For a pruned trial, the best that it reached."""
-    if trial.state is TrialState.COMPLETE:
-        return trial.values[0]
-    return max(trial.intermediate_values.values(), default=-math.inf)
 
 
 def importances(trials: list[FrozenTrial], space: Space) -> dict[str, float]:
@@ -47,6 +40,7 @@ def _lay_out(panel: Axes, dimension: Dimension, trials: list[FrozenTrial]) -> np
     if not isinstance(dimension.values, Range):
         choices = list(map(dimension.drawn, dimension.values))
         panel.set_xticks(range(len(choices)), list(map(str, choices)))
+        panel.set_xlim(-0.5, len(choices) - 0.5)
         spread = np.random.default_rng(0).uniform(-0.15, 0.15, len(trials))
         return np.array(list(map(choices.index, drawn))) + spread
     if dimension.values.scale != "linear":
@@ -76,7 +70,7 @@ def draw_study(trials: list[FrozenTrial], space: Space, name: str, sign: int, pa
         history.xaxis.set_major_locator(MaxNLocator(integer=True))
         labels = [dimensions[key].declared.name for key in varied]
         mattered.barh(labels[::-1], [shares[key] for key in varied[::-1]])
-        mattered.set(title="What mattered", xlabel="share of importance")
+        mattered.set(title=f"What mattered in {len(trials):,} trials", xlabel="share of importance")
         places = [numbers]
         for panel, key, label in zip(slices, varied, labels, strict=True):
             places.append(_lay_out(panel, dimensions[key], trials))

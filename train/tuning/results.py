@@ -75,7 +75,8 @@ def _table(finals: Mapping[str, Sequence[float]]) -> list[str]:
 def closing_lines(tuning: Tuning) -> list[str]:
     """The finals as a table, and the verdict."""
     seeds = len(next(iter(tuning.finals.values())))
-    lines = [f"Mean {tuning.score} on {seeds} fresh seeds, after {tuning.trials:,} trials:"]
+    trials = f"{tuning.trials:,} trial{'s' * (tuning.trials > 1)}"
+    lines = [f"Mean {tuning.score} on {seeds} fresh seeds, after {trials}:"]
     low, high = tuning.lead_ci95
     interval = f"(95% interval {low:.4g} to {high:.4g})"
     if math.isnan(tuning.lead):

@@ -62,6 +62,13 @@ class Contest(NamedTuple):
         self.study.note("seconds", self.budget.spent, own=True)
 
 
+def score_of(trial: FrozenTrial) -> float:
+    """For a pruned trial, the best that it reached."""
+    if trial.state is TrialState.COMPLETE:
+        return trial.values[0]
+    return max(trial.intermediate_values.values(), default=-math.inf)
+
+
 def ranked(trials: list[FrozenTrial]) -> list[FrozenTrial]:
     """The whole trials that have a score, best first. Of equal ones, that learned sooner."""
     whole = [

@@ -22,9 +22,9 @@ from ..logs.console import Console
 from ..storage.folder import RunFolder
 from . import hparams
 from .budget import Budget
-from .finals import Entrant, hold_finals
+from .finals import Entrant, candidates, hold_finals
 from .results import Tuning, closing_lines, lead_interval, standing
-from .search import Contest, Search, listed, ranked
+from .search import Contest, Search, listed
 from .settings import USUAL_TRIALS, TuneSettings
 from .space import make_space, read_amendments
 from .study import open_study
@@ -130,9 +130,10 @@ def _search(contest: Contest, tune: TuneSettings) -> None:
             study.note("searched", limits, own=True)
     finally:
         _draw(contest)
-    if not ranked(study.finished()):
+    if not candidates(study):
         raise UsageError(
-            "No trial ended with a score. Give more --seconds or --trials, or fewer --steps."
+            "No trial besides the defaults has a score. Give more --seconds or --trials, or fewer "
+            "--steps."
         )
 
 
@@ -162,7 +163,7 @@ def run_study(tune: TuneSettings, settings: Mapping[str, Any], budget: Budget) -
             console.say("Stopped. The same command resumes.")
             raise
     presets = named_presets(launch)
-    _write_best(folder.path / _BEST, config, presets, {**contest.common, **tuning.settings})
+    _write_best(folder.path / _BEST, config, presets, tuning.settings)
     changes = [f"It has {listed(tuning.settings)}."] if tuning.settings else []
     for line in (*closing_lines(tuning), *changes):
         console.say(line)

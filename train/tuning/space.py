@@ -86,6 +86,12 @@ class Space:
         idle = unmet_needs(self._config, **{**self._settings, **changes})
         return {name: value for name, value in changes.items() if name not in idle}
 
+    def is_default(self, parameters: Mapping[str, Any]) -> bool:
+        """Whether a trial with these parameters changes nothing."""
+        known = self._config.declarations()
+        changes = self.settings(parameters).items()
+        return all(value == known[name].parse(self._settings[name]) for name, value in changes)
+
     def nearest_to_defaults(self) -> dict[str, Any]:
         """The parameters of a first trial."""
         parameters = {}

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import random
 import secrets
 import sqlite3
 import threading
@@ -171,6 +172,10 @@ class Study:
             trial = self.optuna.ask(self.space.distributions)
             trial.set_user_attr("owner", self._owner)
             return trial
+
+    def in_own_order[Work](self, work: list[Work]) -> list[Work]:
+        """Shuffled if the study is shared, so that machines seldom do the same part at once."""
+        return random.Random(self._owner).sample(work, len(work)) if self._is_shared else work
 
     def note(self, key: str, value: Any, *, own: bool = False) -> None:
         """Stores a value with the study, or with `own` for this folder alone."""

@@ -44,7 +44,7 @@ def test_with_overlap_ppos_first_ratio_shows_the_lag(fit, settings):
 @pytest.mark.parametrize("name", ["ppo", "a2c"])
 def test_the_value_learns_at_its_own_rate(make_agent, play, name, share_trunk):
     rates = {"learning_rate": 0.01, "value_learning_rate": 0.2, "optimizer_epsilon": 1e-12}
-    agent = make_agent(name, share_trunk=share_trunk, **rates)
+    agent = make_agent(name, share_trunk=share_trunk, initial_value_gain=1, **rates)
     moved = moves(agent, play(agent))
     value = "policy/value_head/kernel" if share_trunk else "value/0/kernel"
     found = [moved[key] for key in ("policy/0/kernel", "policy/head/kernel", value)]

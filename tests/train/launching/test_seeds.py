@@ -53,7 +53,7 @@ def test_workers_train_each_seed_as_it_trains_alone_and_commands_take_the_folder
 def test_workers_have_what_the_script_set_up(tmp_path):
     (tmp_path / "rules.py").write_text('PAY = {"step": 1}\nLENGTH = 3\n')
     script = """
-        import gymnasium, os, rules
+        import gymnasium, os, rules, threading
         from lockstep.agents import AGENTS, A2c, A2cSettings, Entry
         from lockstep.train import fit
 
@@ -71,6 +71,7 @@ def test_workers_have_what_the_script_set_up(tmp_path):
 
         rules.PAY["step"], rules.LENGTH = 7, 5
         gymnasium.register("Paid-v0", "__main__:Paid")
+        gymnasium.register("Unused-v0", Paid, kwargs={"lock": threading.Lock()})
         AGENTS["mine"] = Entry("__main__:Mine", A2cSettings)
         runs = fit(agent="mine", env="Paid-v0", steps=99, seeds=range(2), parallel=2, logdir="runs")
         assert [run.evaluate(1)["return_mean"] for run in runs] == [35, 35]
@@ -116,8 +117,9 @@ def test_a_seed_that_fails_lets_the_others_finish_and_leaves_no_mean(tmp_path, c
 
 def test_a_new_seed_is_refused_other_settings_than_its_siblings_have(tmp_path):
     fit(**SMALL, logdir=tmp_path, seeds=[0], learning_rate=0.5, quiet=True)
-    with pytest.raises(UsageError, match=r"Seed 1 would have learning_rate=0.001, but seed 0 has"):
-        fit(**SMALL, logdir=tmp_path, seeds=[0, 1], parallel=1, quiet=True)
+    for seeds in ([0, 1], [1]):
+        with pytest.raises(UsageError, match=r"Seed 1 would have learning_rate=0.001, but seed 0"):
+            fit(**SMALL, logdir=tmp_path, seeds=seeds, parallel=1, quiet=True)
     assert not (tmp_path / "seed_1" / "config.json").exists()
 
 

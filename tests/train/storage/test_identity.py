@@ -19,8 +19,7 @@ from lockstep.train import fit as fit_as_given
 from lockstep.train.config import env_kwargs
 from lockstep.train.config.resolve import resolve
 from lockstep.train.logs.reader import read_rows
-from lockstep.train.outputs import charts
-from lockstep.train.storage.folder import RunFolder
+from lockstep.train.logs.summary import read_groups
 
 TINY = {"agent": "a2c", "num_envs": 2, "unroll_length": 2, "steps": 4, "debug": True}
 
@@ -217,7 +216,7 @@ def test_unlike_runs_are_kept_apart(fit):
         (1, 15),
     ]
     assert evaluate_runs(runs[::2], 2)["return_mean"] == 3
-    lines = charts._group([RunFolder(run.folder.path) for run in runs])
+    lines = {group.label: group.folders for group in read_groups([run.folder for run in runs])}
     assert [len(members) for members in lines.values()] == [2, 1]
 
 

@@ -110,6 +110,12 @@ def test_the_defaults_win_a_tie(made_up, tune, capsys):
     assert "No finalist beats the defaults" in capsys.readouterr().out
 
 
+def test_a_trial_with_the_defaults_is_no_finalist(made_up, tune):
+    with pytest.raises(UsageError, match="No trial besides the defaults"):
+        tune(agent="dqn", trials=1)
+    assert list(tune(agent="dqn", trials=2).finals) == ["defaults", "trial_1"]
+
+
 def test_a_trial_that_diverges_is_a_bad_score_unless_all_do(made_up, tune, tmp_path):
     def score(settings):
         if settings["learning_rate"] > limit:
@@ -214,8 +220,8 @@ def test_a_real_study_outlives_a_worker_and_its_winner_can_be_trained(
     assert not list(logdir.glob("trials/*/checkpoints"))
 
     again = fit(config=tuning.config, env=env, seed=100, logdir=tmp_path / "again", quiet=True)
-    final = Run(logdir / "finals" / tuning.winner / "seed_100")
-    probes.assert_same(probes.weights(again.agent), probes.weights(final.agent))
+    runs = (again.folder, logdir / "finals" / tuning.winner / "seed_100")
+    probes.assert_same(*(probes.weights(Run(run, "last").agent) for run in runs))
 
     rows = [row for row in hparams_table(logdir.rename(tmp_path / "plain")) if row.metric_values]
     values = [trial.value for trial in trials_in(tmp_path / "plain/study.db")]
