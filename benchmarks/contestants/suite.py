@@ -53,8 +53,6 @@ TUNING = [
     Entry("MinAtar/Breakout-v1", 0.5, 10, **MINATAR),
     Entry("Reacher-v5", -45, -4),
     Entry("InvertedDoublePendulum-v5", 50, 9300),
-    Entry("Walker2d-v5", 0, 2500),
-    Entry("HalfCheetah-v5", 0, 2500),
 ]
 HELD_OUT = [
     Entry("Blackjack-v1", -0.4, -0.04, flat=True),
