@@ -2,21 +2,10 @@
 
 import jax
 from clock import EPISODES, JOB
-from rejax import PPO
 from rejax.evaluate import evaluate
+from rejax_ppo import make_ppo
 
-algorithm = PPO.create(
-    env=JOB["env"],
-    agent_kwargs={"hidden_layer_sizes": JOB["hidden_sizes"], "activation": "tanh"},
-    num_envs=JOB["num_envs"],
-    num_steps=JOB["unroll_length"],
-    num_minibatches=JOB["num_minibatches"],
-    num_epochs=JOB["num_epochs"],
-    learning_rate=1e-3,
-    total_timesteps=JOB["steps"],
-    eval_freq=JOB["steps"] // 10,
-    skip_initial_evaluation=True,
-)
+algorithm = make_ppo(JOB["steps"], JOB["steps"] // 10)
 
 
 def play(algorithm, state, key):

@@ -5,22 +5,11 @@ import sys
 
 import jax
 from clock import EVALUATE_EVERY, JOB, SOLVED, Clock
-from rejax import PPO
+from rejax_ppo import make_ppo
 
 period = JOB["num_envs"] * JOB["unroll_length"]
 steps = EVALUATE_EVERY if JOB.get("solve") else period * max(1, 65_536 // period)
-algorithm = PPO.create(
-    env=JOB["env"],
-    agent_kwargs={"hidden_layer_sizes": JOB["hidden_sizes"], "activation": "tanh"},
-    num_envs=JOB["num_envs"],
-    num_steps=JOB["unroll_length"],
-    num_minibatches=JOB["num_minibatches"],
-    num_epochs=JOB["num_epochs"],
-    learning_rate=1e-3,
-    total_timesteps=steps,
-    eval_freq=steps,
-    skip_initial_evaluation=True,
-)
+algorithm = make_ppo(steps, steps)
 if JOB.get("solve"):
     state = jax.jit(algorithm.init_state)(jax.random.PRNGKey(0))
     # Weakly typed numbers would change type in the first call, and so compile it twice.

@@ -38,7 +38,7 @@ def _compiled_in(config: Config, environment: Environment, networks: Networks) -
     # A user's agent may read from its settings what ours read from variables.
     varied = [*settings.tunable, *settings.live_names()] * AGENTS[config.run.agent].is_ours
     # The length of a run decides how much compiling it repays.
-    free = {"seed", *varied} - {"steps"}
+    free = {"seed", "checkpoint_every", *varied} - {"steps"}
     values = {name: value for name, value in config.values().items() if name not in free}
     spaces = list(map(space_to_json, (environment.observation_space, environment.action_space)))
     kind = (environment.simulator == "graph", environment.max_episode_steps)

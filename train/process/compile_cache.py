@@ -124,7 +124,8 @@ def trim(folder: Path) -> None:
     for path in folder.iterdir():
         with contextlib.suppress(FileNotFoundError):  # Another process may be trimming too.
             if _ARCHIVE.fullmatch(path.name):
-                found.append((path.stat().st_mtime, path.stat().st_size, path))
+                status = path.stat()
+                found.append((status.st_mtime, status.st_size, path))
     total = 0
     for _, size, path in sorted(found, reverse=True):
         if (total := total + size) > MAX_BYTES:

@@ -39,7 +39,7 @@ def _plan(contest: Contest) -> dict[str, Any]:
         size = largest_plan(contest.budget.left, run_seconds(ranked(trials)[:3]), contest.pool.size)
         numbers = [trial.number for trial in candidates(study)[: size.finalists]]
         plan = {"after": len(trials), "trials": numbers, "seeds": size.seeds}
-    study.note("finals", plan, own=True)
+        study.note("finals", plan, own=True)
     return plan
 
 

@@ -86,7 +86,7 @@ class Subclass(A2c):
 @pytest.mark.parametrize(
     ("agent", "changes", "count"),
     [
-        ("a2c", [{"seed": 1}, {"discount": 0.5}], 1),
+        ("a2c", [{"seed": 1}, {"discount": 0.5}, {"checkpoint_every": 0}], 1),
         ("a2c", [{"optimizer_epsilon": 0.1}, {}], 2),
         ("a2c", [{"unroll_length": 8}, {"unroll_length": 4}, {"unroll_length": 8}, {}], 4),
         ("own", [{"seed": 1}, {"discount": 0.5}], 2),
