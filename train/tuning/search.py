@@ -99,8 +99,9 @@ class Search:
 
     def run(self) -> None:
         by_time = self._most == math.inf
+        self._total = round(self._budget.limit if by_time else self._most)
         self._bar = Bar(
-            total=round(self._budget.limit) if by_time else self._most,
+            total=self._total,
             unit=" s" if by_time else " trials",
             leave=False,
             disable=self._contest.console.quiet or None,
@@ -114,7 +115,7 @@ class Search:
         if best := ranked(trials)[:1]:
             self._bar.set_postfix_str(f"best {self._contest.shown(best[0].values[0])}", False)
         done = round(self._budget.spent) if self._most == math.inf else len(trials)
-        self._bar.update(min(done, self._bar.total) - self._bar.n)
+        self._bar.update(min(done, self._total) - self._bar.n)
 
     def _next_trial(self, runner: Runner) -> bool:
         contest = self._contest
