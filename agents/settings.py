@@ -400,9 +400,10 @@ class PpoSettings(ActorCriticSettings):
 
     @classmethod
     def defaults_for(cls, action_space: spaces.Space) -> dict[str, Any]:
+        if _has_box(action_space):
+            return {"unroll_length": 64}
         # These keep choices open until a rare reward comes. They slow continuous control down.
-        for_choices = {"entropy_beta": 0.02, "discount": 0.995, "gae_lambda": 0.9}
-        return {} if _has_box(action_space) else for_choices
+        return {"entropy_beta": 0.02, "discount": 0.995, "gae_lambda": 0.9}
 
     @property
     def update_steps(self) -> int:

@@ -39,6 +39,8 @@ def main(options: Options, runs: list[Run]) -> Results:
     for pooled in scores.get("groups", [scores]):
         if "logdirs" in pooled:
             lines += ["", f"On {pooled['env']}: {', '.join(pooled['logdirs'])}"]
+        if len(pooled.get("logdirs", runs)) > 1:
+            lines.append("Means over the runs. return_std and return_ci95 are across their means.")
         hidden = ("runs", "env", "logdirs")
         lines += [
             f"{name}: {_rounded(value)}" for name, value in pooled.items() if name not in hidden

@@ -8,6 +8,7 @@ from typing import Any
 from ..data.files.paths import user_path
 from ..data.settings import setting
 from .binary import Command, ReadOptions
+from .logs.console import with_interval
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -23,22 +24,20 @@ class Options(ReadOptions):
 
 
 def _line(row: dict[str, Any]) -> str:
-    low, high = row["iqm_ci95"]
-    return (
-        f"  {row['metric']}: mean {row['mean']:.5g}, interquartile mean {row['iqm']:.5g} "
-        f"(95% interval {low:.5g} to {high:.5g})"
-    )
+    if len(row["values"]) == 1:
+        return f"  {row['metric']}: {row['mean']:.5g}"
+    middle = with_interval(row["iqm"], row["iqm_ci95"])
+    return f"  {row['metric']}: mean {row['mean']:.5g}, interquartile mean {middle}"
 
 
 def main(given: dict[str, Any]) -> None:
-    """Draws the curves, and sums up how several seeds ended. It needs no TensorFlow."""
+    """Draws the curves, and sums up how the runs ended. It needs no TensorFlow."""
     from .outputs.charts import report
 
     options = Options.pick(given)
     path = user_path(options.output or Path(options.logdir[0]) / "curves.png")
     rows, lines = report(options.logdir, path, options.metric), []
-    of_seeds = (row for row in rows if len(row["values"]) > 1)
-    for label, its_rows in itertools.groupby(of_seeds, lambda row: row["label"]):
+    for label, its_rows in itertools.groupby(rows, lambda row: row["label"]):
         lines += [f"{label}, at the end:", *map(_line, its_rows)]
     options.show([({"output": str(path), "summary": rows}, "\n".join([*lines, f"Wrote {path}."]))])
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from ..data.files.paths import user_path
 from ..environments.episodes import confidence_interval
+from .logs.console import warn
 from .run import PathLike, Run
+from .storage.checkpoints import Checkpoints
 from .storage.folder import run_folders
 from .storage.identity import group_alike
 
@@ -20,6 +22,14 @@ def _open(runs: PathLike | Sequence[Run | PathLike]) -> list[Run]:
         for each in given
         for run in ([each] if isinstance(each, Run) else map(Run, run_folders(each)))
     ]
+
+
+def _warn_if_unfinished(run: Run) -> None:
+    """Among finished runs, one that was cut off would drag their mean down unseen."""
+    settings, last = run.config.agent, Checkpoints(run.folder.checkpoints).candidates("last")[0]
+    may_stop_early = settings.patience or run.config.run.target_score is not None
+    if last.step < settings.steps and not may_stop_early:
+        warn(f"{run.folder.name} has trained for {last.step:,} of its {settings.steps:,} steps.")
 
 
 def _pool(results: list[dict[str, Any]]) -> dict[str, Any]:
@@ -48,6 +58,8 @@ def evaluate_runs(
     results = [
         {"logdir": str(run.folder.name), **run.evaluate(episodes, **options)} for run in opened
     ]
+    for run in opened:
+        _warn_if_unfinished(run)
     groups = group_alike(
         len(opened), lambda first, other: opened[first].has_same_task(opened[other])
     )

@@ -63,5 +63,9 @@ HELD_OUT = [
     Entry("MinAtar/SpaceInvaders-v1", 3, 40, **MINATAR),
     Entry("Pusher-v5", -150, -25),
     Entry("Hopper-v5", 15, 2500),
+    Entry("deep-sea-treasure-v0", -0.3, 7.1, **MO, weights=(1, 1)),
+    Entry("MinAtar/Asterix-v1", 0.5, 5, **MINATAR),
+    Entry("InvertedPendulum-v5", 10, 1000),
+    Entry("Ant-v5", 0, 1500),
 ]
 BY_ID = {entry.id: entry for entry in (*TUNING, *HELD_OUT)}

@@ -3,7 +3,7 @@
 from ...environments.infos import SUCCESS_RATE
 from ...networks.builders import chosen_network
 from ..assembly.parts import Parts
-from ..logs.console import warn
+from ..logs.console import warn, with_interval
 from .evaluation import Evaluation
 from .measuring import Clock
 
@@ -34,12 +34,11 @@ def _result(parts: Parts, evaluation: Evaluation) -> str:
     if not parts.task.draws_episodes:
         return f" The checkpoint of step {step:,} validated best; evaluate gives its score."
     scores = evaluation.score_best_afresh()
-    low, high = scores["return_ci95"]
     names = {evaluation.ranking.name, SUCCESS_RATE} & scores.keys() - {"return_mean"}
     others = " and ".join(f"{name} {scores[name]:.5g}" for name in sorted(names))
     return (
         f" The best checkpoint, of step {step:,}, has a return_mean of "
-        f"{scores['return_mean']:.5g} (95% interval {low:.5g} to {high:.5g}) "
+        f"{with_interval(scores['return_mean'], scores['return_ci95'])} "
         f"on {scores['episodes']} fresh episodes{f', with {others}' if others else ''}."
     )
 

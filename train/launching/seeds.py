@@ -13,7 +13,7 @@ from ...environments.episodes import confidence_interval
 from ...environments.infos import SUCCESS_RATE
 from ..config.resolve import resolve
 from ..config.settings import LaunchSettings
-from ..logs.console import Console, format_scores, warn
+from ..logs.console import Console, format_scores, warn, with_interval
 from ..storage.folder import RunFolder
 from .events import Progress, Ready, RunFailure, Runner, SetupFailure
 from .pool import open_pool
@@ -126,11 +126,8 @@ class _Series:
         for name in self._names():
             values = [self._scores[seed].get(name, np.nan) for seed in self._seeds]
             if len(values) > 1 and not np.isnan(values).any():
-                low, high = confidence_interval(values)
-                self.console.say(
-                    f"{name} over {len(values)} seeds: {np.mean(values):.5g} "
-                    f"(95% interval {low:.5g} to {high:.5g})."
-                )
+                mean = with_interval(float(np.mean(values)), confidence_interval(values))
+                self.console.say(f"{name} over {len(values)} seeds: {mean}.")
 
 
 def train_seeds(settings: Mapping[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tqdm import tqdm
@@ -38,6 +38,12 @@ def format_scores(scores: Mapping[str, Any]) -> str:
         if isinstance(value, int | float) and name != "step"
     }
     return ", ".join(f"{name} {value:.5g}" for name, value in shown.items())
+
+
+def with_interval(value: float, interval: Sequence[float], digits: int = 5) -> str:
+    """A score and its 95% interval."""
+    low, high = interval
+    return f"{value:.{digits}g} (95% interval {low:.{digits}g} to {high:.{digits}g})"
 
 
 class Console:

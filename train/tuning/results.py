@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ...environments.episodes import confidence_interval
+from ..logs.console import with_interval
 
 
 class Tuning(NamedTuple):
@@ -66,8 +67,7 @@ def _table(finals: Mapping[str, Sequence[float]]) -> list[str]:
         if failures := int(np.isnan(scores).sum()):
             text = f"failed on {failures} of {len(scores)} seeds"
         else:
-            low, high = confidence_interval(scores)
-            text = f"{np.mean(scores):.5g} (95% interval {low:.5g} to {high:.5g})"
+            text = with_interval(float(np.mean(scores)), confidence_interval(scores))
         lines.append(f"  {name:<{width}}  {text}")
     return lines
 
@@ -77,17 +77,12 @@ def closing_lines(tuning: Tuning) -> list[str]:
     seeds = len(next(iter(tuning.finals.values())))
     trials = f"{tuning.trials:,} trial{'s' * (tuning.trials > 1)}"
     lines = [f"Mean {tuning.score} on {seeds} fresh seeds, after {trials}:"]
-    low, high = tuning.lead_ci95
-    interval = f"(95% interval {low:.4g} to {high:.4g})"
+    lead = with_interval(tuning.lead, tuning.lead_ci95, digits=4)
     if math.isnan(tuning.lead):
         verdict = f"The winner is {tuning.winner}. Since runs failed, its lead has no measure."
     elif not tuning.settings:
-        verdict = (
-            f"No finalist beats the defaults. The best one's lead is {tuning.lead:.4g} {interval}."
-        )
+        verdict = f"No finalist beats the defaults. The best one's lead is {lead}."
     else:
-        doubt = "" if low > 0 else ", which could be chance"
-        verdict = (
-            f"{tuning.winner} wins, and leads the defaults by {tuning.lead:.4g} {interval}{doubt}."
-        )
+        doubt = "" if tuning.lead_ci95[0] > 0 else ", which could be chance"
+        verdict = f"{tuning.winner} wins, and leads the defaults by {lead}{doubt}."
     return [*lines, *_table(tuning.finals), verdict]
