@@ -9,13 +9,14 @@ import keras
 import tensorflow as tf
 from gymnasium import spaces
 
+from ..data.buffers.hindsight import Goals
 from ..data.buffers.pool import Pools
 from ..data.errors import UsageError
 from ..data.loops import Metrics, merged
 from ..data.randomness import RandomStream
 from ..data.tensors import clear, only_valid
 from ..data.transition import Nest, Transition
-from ..networks.builders import Builder, standard, with_embeddings
+from ..networks.builders import AfterLayerNorm, Builder, standard, with_embeddings
 from ..networks.encoders import ObservationEncoder
 from ..networks.keras_models.naming import Variables, named_variables, tensorflow_variable
 from ..networks.keras_models.running import LONG_SEQUENCE, SHORT_SEQUENCE, adopt
@@ -40,6 +41,7 @@ class Context:
         all_mean: Whatever replicas must agree on passes through this.
         demonstrations: For an agent that learns from them, while it trains.
         builders: Of its further networks, by the name of each setting that is a `builder`.
+        goals: The environment's rules for goals, if the settings have `needs_goals`.
     """
 
     observation_space: spaces.Space
@@ -52,6 +54,7 @@ class Context:
     all_mean: AllMean = alone
     demonstrations: Pools | None = None
     builders: Mapping[str, Builder] = dataclasses.field(default_factory=dict)
+    goals: Goals | None = None
 
 
 class Fork(NamedTuple):
@@ -78,6 +81,7 @@ class Agent[SettingsType: AgentSettings](abc.ABC):
         live: The settings that may be edited during a run, as variables.
         tunable: Those that `settings.tunable` names, as float64 variables.
         acts_on_host: True if `act` calls Python through `tf.numpy_function`.
+        learns_on_host: True if `learn` does. Only its `compilable` parts are then compiled.
         score: For an agent that ignores rewards, the result of `validate` that picks the best
             checkpoint. Lower is better.
         honours_valid: Whether `learn` leaves out the steps that are not `valid`. A subclass with a
@@ -86,7 +90,7 @@ class Agent[SettingsType: AgentSettings](abc.ABC):
         derived_state: Those that `on_initialized` makes anew if a checkpoint lacks them.
     """
 
-    acts_on_host = honours_valid = False
+    acts_on_host = learns_on_host = honours_valid = False
     replica_state: tuple[str, ...] = ("replay", "unfinished", "random")
     derived_state: tuple[str, ...] = ("target",)
     score = ""
@@ -232,11 +236,16 @@ class Agent[SettingsType: AgentSettings](abc.ABC):
             learns_words=learns_words,
         )
 
+    def activation(self) -> str:
+        """That of the hidden layers, as builders take it."""
+        name = self.settings.activation
+        return AfterLayerNorm(name) if self.settings.layer_norm else name
+
     def new_trunk(self, hidden_sizes: tuple[int, ...] | None = None) -> keras.Model:
         """A new model from encoded observations to features."""
         sizes = self.settings.hidden_sizes if hidden_sizes is None else hidden_sizes
         builder, space = self.context.builder, self.encoder.space
-        trunk = with_embeddings(builder, space, sizes, self.settings.activation)
+        trunk = with_embeddings(builder, space, sizes, self.activation())
         # A long unrolled sequence is slow to compile, which an agent that is exported need not be.
         return adopt(trunk, SHORT_SEQUENCE if self.context.training else LONG_SEQUENCE)
 

@@ -55,3 +55,36 @@ def huber_error(value: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
     error = tf.abs(value - _like(target, value))
     quadratic = tf.minimum(error, 1.0)
     return quadratic * (error - 0.5 * quadratic)
+
+
+def quantile_huber_loss(quantiles: tf.Tensor, targets: tf.Tensor, *, threshold: float) -> tf.Tensor:
+    """The mean over all pairs of `quantiles` [N, K] and `targets` [M, N] (Dabney et al. 2018).
+
+    Quantile k is at the level (k + 1/2) / K. The loss is their eq. 10, divided by the `threshold`.
+    """
+    count = quantiles.shape[1]
+    levels = (tf.range(count, dtype=tf.float32) + 0.5) / count
+    targets = tf.stop_gradient(tf.ensure_shape(targets, [None, quantiles.shape[0]]))
+    error = targets[:, :, None] - quantiles
+    slope = tf.stop_gradient(tf.clip_by_value(error, -threshold, threshold))
+    weight = tf.where(error < 0, 1 - levels, levels)
+    return tf.reduce_mean(weight * slope * (error - slope / 2), [0, 2]) / threshold
+
+
+def project_onto_atoms(
+    returns: tf.Tensor, probabilities: tf.Tensor, low: tf.Tensor, high: tf.Tensor
+) -> tf.Tensor:
+    """A distribution [N, K], moved onto K even atoms (Bellemare et al. 2017, eq. 7).
+
+    Each return's probability is shared between its neighbours, or goes to the nearer end.
+    """
+    count = returns.shape[1]
+    place = (tf.clip_by_value(returns, low, high) - low) * ((count - 1) / (high - low))
+    share = tf.nn.relu(1 - tf.abs(place[:, :, None] - tf.range(count, dtype=tf.float32)))
+    return tf.einsum("nj,nji->ni", probabilities, share)
+
+
+def kl_divergence(logits: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+    """The cross-entropy of `logits` [N, K], less the entropy of the `target` probabilities."""
+    target = _like(target, logits)
+    return tf.reduce_sum(tf.math.xlogy(target, target) - target * tf.nn.log_softmax(logits), 1)

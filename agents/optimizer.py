@@ -17,7 +17,7 @@ from ..networks.keras_models.running import added_losses
 from ..networks.normalizers import AllMean, alone
 from .settings import AgentSettings
 
-_MOMENTUM, _ADAM_DECAY, _RMSPROP_DECAY = 0.9, 0.999, 0.99
+_ADAM_DECAY, _RMSPROP_DECAY = 0.999, 0.99
 _SHORT_SUM, _LONG_VECTOR = 32, 2**17
 
 
@@ -168,13 +168,13 @@ class Optimizer:
             return gradient / (
                 tf.sqrt(self._average("square", gradient**2, _RMSPROP_DECAY)) + epsilon
             )
-        updates = self._updates.assign_add(1.0)
-        mean = self._average("mean", gradient, _MOMENTUM)
+        updates, momentum = self._updates.assign_add(1.0), self._settings.adam_beta1
+        mean = self._average("mean", gradient, momentum)
         square = self._average("square", gradient * gradient, _ADAM_DECAY)
         if "largest_square" in self._slots:
             largest = self._slots["largest_square"]
             square = largest.assign(tf.maximum(largest, square))
-        unbias = tf.sqrt(1 - _ADAM_DECAY**updates) / (1 - _MOMENTUM**updates)
+        unbias = tf.sqrt(1 - _ADAM_DECAY**updates) / (1 - momentum**updates)
         return unbias * mean / (tf.sqrt(square) + epsilon)
 
     def variables(self) -> Variables:

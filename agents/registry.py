@@ -9,11 +9,14 @@ from ..data.errors import UsageError
 from ..data.permutations import Permutation
 from . import settings
 from .imitation.settings import CloningSettings, GailSettings
+from .off_policy.actor_critic.settings import CrossQSettings, SacSettings, Td3Settings, TqcSettings
+from .off_policy.q_learning.settings import C51Settings, DqnSettings, PqnSettings, QrDqnSettings
 from .permutations.settings import SpgSettings
 
 if TYPE_CHECKING:
     from .agent import Agent
 
+_GREEDY, _ACTORS = ".off_policy.q_learning", ".off_policy.actor_critic"
 _ANY = (
     spaces.Box,
     spaces.Discrete,
@@ -31,11 +34,18 @@ class Entry(NamedTuple):
         location: Its class, as `module:Class`.
         settings: The dataclass of its flags.
         action_spaces: The exact types of action space that it takes. By default all the usual ones.
+        for_discrete: Another class, if one takes its place where the action is Discrete.
     """
 
     location: str
     settings: type[settings.AgentSettings]
     action_spaces: tuple[type, ...] = _ANY
+    for_discrete: str | None = None
+
+    def acting_in(self, space: spaces.Space) -> Entry:
+        """The entry whose class suits this action space."""
+        is_other = self.for_discrete and isinstance(space, spaces.Discrete)
+        return self._replace(location=self.for_discrete) if is_other else self
 
     @property
     def is_ours(self) -> bool:
@@ -52,8 +62,19 @@ AGENTS = {
     "reinforce": Entry(".on_policy.reinforce:Reinforce", settings.ReinforceSettings),
     "a2c": Entry(".on_policy.a2c:A2c", settings.A2cSettings),
     "a3c": Entry(".on_policy.a2c:A2c", settings.A3cSettings),
-    "dqn": Entry(".off_policy.dqn:Dqn", settings.DqnSettings, (spaces.Discrete,)),
-    "sac": Entry(".off_policy.sac:Sac", settings.SacSettings, (spaces.Box,)),
+    "dqn": Entry(f"{_GREEDY}.dqn:Dqn", DqnSettings, (spaces.Discrete,)),
+    "c51": Entry(f"{_GREEDY}.c51:C51", C51Settings, (spaces.Discrete,)),
+    "qrdqn": Entry(f"{_GREEDY}.qrdqn:QrDqn", QrDqnSettings, (spaces.Discrete,)),
+    "pqn": Entry(f"{_GREEDY}.pqn:Pqn", PqnSettings, (spaces.Discrete,)),
+    "sac": Entry(
+        f"{_ACTORS}.sac:Sac",
+        SacSettings,
+        (spaces.Box, spaces.Discrete),
+        for_discrete=f"{_ACTORS}.discrete_sac:DiscreteSac",
+    ),
+    "td3": Entry(f"{_ACTORS}.td3:Td3", Td3Settings, (spaces.Box,)),
+    "tqc": Entry(f"{_ACTORS}.tqc:Tqc", TqcSettings, (spaces.Box,)),
+    "crossq": Entry(f"{_ACTORS}.crossq:CrossQ", CrossQSettings, (spaces.Box,)),
     "spg": Entry(".permutations.spg:Spg", SpgSettings, (Permutation,)),
     "bc": Entry(".imitation.cloning:Cloning", CloningSettings),
     "gail": Entry(".imitation.gail:Gail", GailSettings),

@@ -77,9 +77,13 @@ def n_step_target(
     *,
     discount: Factor,
 ) -> tf.Tensor:
-    """`sum_k discount^k rewards[k] + discount^steps next_value`. `rewards` is [N, n]."""
+    """`sum_k discount^k rewards[k] + discount^steps next_value`.
+
+    `rewards` is [N, n]. `next_value` is [N], or [M, N] for M returns that may follow each step.
+    """
     powers = discount_powers(discount, rewards.shape[1] + 1)
-    future = tf.where(terminated, 0.0, tf.ensure_shape(next_value, steps.shape))
+    shape = [*next_value.shape[:-1][:1], *steps.shape]
+    future = tf.where(terminated, 0.0, tf.ensure_shape(next_value, shape))
     return tf.reduce_sum(rewards * powers[:-1], 1) + tf.gather(powers, steps) * future
 
 
@@ -89,3 +93,12 @@ def standardize(values: tf.Tensor, all_mean: AllMean = alone, valid: Nest = ()) 
     deviation = tf.sqrt(all_mean(valid_mean(tf.square(values - centre), valid)))
     # The floor follows the mean, whose rounding error is all that is left of equal values.
     return (values - centre) / (deviation + 1e-4 * tf.abs(centre) + 1e-8)
+
+
+def describe_returns(
+    returns: tf.Tensor, probabilities: tf.Tensor | None = None
+) -> dict[str, tf.Tensor]:
+    """A distribution along the last axis, for `Agent.describe`. Quantiles are equally likely."""
+    if probabilities is None:
+        probabilities = tf.ones_like(returns) / returns.shape[-1]
+    return {"returns": returns, "return_probabilities": probabilities}

@@ -1,4 +1,4 @@
-"""The settings of the control agents. Like every settings module, this loads no TensorFlow."""
+"""The settings of every agent, and of the on-policy ones. No settings module loads TensorFlow."""
 
 import dataclasses
 from typing import Any, ClassVar, Self
@@ -14,17 +14,18 @@ MAX_ENVS = 65_536
 MAX_UNROLL_STEPS = 2**24
 REWARD_SETTINGS = ("discount", "scale_rewards", "reward_scale_floor", "reward_clip")
 _ACTIVATIONS = ("tanh", "relu", "elu", "gelu", "silu", "leaky_relu")
-_BOX_ACTIONS = Need(
-    "a Box in the action", lambda run: run.action_space is None or _has_box(run.action_space)
+BOX_ACTIONS = Need(
+    "a Box in the action", lambda run: run.action_space is None or has_box(run.action_space)
 )
 _IMAGES = Need(
     "an image in the observation", lambda run: not run.encoders or "image" in run.encoders
 )
-_DISCOUNTS = Range(0.9, 0.9999, "near_one")
+DISCOUNTS = Range(0.9, 0.9999, "near_one")
 EVALUATIONS = Need("evaluations", lambda run: run.eval_every != 0)
 
 
-def _has_box(space: spaces.Space) -> bool:
+def has_box(space: spaces.Space) -> bool:
+    """Whether any part of the space is a Box."""
     return any(isinstance(leaf, spaces.Box) for _, leaf in leaves(space))
 
 
@@ -119,6 +120,12 @@ class AgentSettings(Settings):
         fixed=True,
         needs=taken_by("network", "activation"),
     )
+    layer_norm: bool = setting(
+        False,
+        "Normalise the outputs of each hidden layer before its activation.",
+        fixed=True,
+        needs=taken_by("network", "activation"),
+    )
     encoder: tuple[str, ...] = setting(
         (),
         "Overrides the automatic observation encoder: vector, image, one_hot, codes, tokens or "
@@ -189,6 +196,13 @@ class AgentSettings(Settings):
         True, "Lower the learning rate linearly to 0 over the run."
     )
     optimizer_epsilon: float = setting(1e-5, "Added to the optimizer's denominator.", low=1e-20)
+    adam_beta1: float = setting(
+        0.9,
+        "The decay of Adam's running mean of gradients.",
+        low=0,
+        high=0.999,
+        needs=equals("optimizer", "adam", "amsgrad"),
+    )
     max_gradient_norm: float = setting(
         0.5, "Clip each network's gradient to this norm; 0 for no clipping.", low=0
     )
@@ -251,6 +265,11 @@ class AgentSettings(Settings):
         return self if isinstance(self, DatasetSettings) else None
 
     @property
+    def needs_goals(self) -> bool:
+        """Whether it asks the environment what other goals would have paid."""
+        return False
+
+    @property
     def reads_in_order(self) -> bool:
         """Whether its batches from a data set must follow the episodes, for a recurrent network."""
         return False
@@ -282,13 +301,53 @@ class AgentSettings(Settings):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class RecurrentSettings(AgentSettings):
+    """The settings of the agents whose networks may have a memory."""
+
+    recurrent_size: int = setting(
+        0, "Width of a GRU after the dense layers; 0 for none.", low=0, high=16_384, fixed=True
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EpochSettings(RecurrentSettings):
+    """The settings of the agents that pass over each rollout in shuffled minibatches."""
+
+    num_epochs: int = setting(10, "Passes over each rollout.", low=1, high=1000)
+    num_minibatches: int = setting(
+        8, "Minibatches, and so gradient steps, in each pass over a rollout.", low=1
+    )
+
+    @property
+    def update_steps(self) -> int:
+        return self.unroll_steps // self.num_minibatches
+
+    @property
+    def uses_of_a_step(self) -> int:
+        return self.num_epochs
+
+    def check_minibatches(self) -> None:
+        """Refuses an uneven split. Until the environment is made, `num_envs` may yet change."""
+        size, what = self.unroll_steps, "steps (num_envs x unroll_length)"
+        if self.recurrent_size:
+            size, what = self.num_envs, "sequences (num_envs)"
+        if size % self.num_minibatches:
+            divisors = [count for count in range(1, min(size, 4096) + 1) if size % count == 0]
+            nearest = sorted(divisors, key=lambda count: abs(count - self.num_minibatches))[:2]
+            raise UsageError(
+                f"num_minibatches={self.num_minibatches} cannot split {size} {what} evenly. "
+                f"Try {' or '.join(map(str, sorted(nearest)))}."
+            )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class PolicyGradientSettings(AgentSettings):
     """The settings of the agents that sample actions from their policy."""
 
     tunable: ClassVar[tuple[str, ...]] = ("steps", "initial_std")
     search: ClassVar[Search] = {
         **AgentSettings.search,
-        "discount": _DISCOUNTS,
+        "discount": DISCOUNTS,
         "entropy_beta": Range(1e-4, 0.05, "log"),
         "initial_std": Range(0.25, 1.5, "log"),
     }
@@ -302,18 +361,18 @@ class PolicyGradientSettings(AgentSettings):
         "Initial standard deviation of Box actions, on a scale where the bounds are -1 and 1.",
         low=1e-6,
         fixed=True,
-        needs=_BOX_ACTIONS,
+        needs=BOX_ACTIONS,
     )
     tanh_mean: bool = setting(
         False,
         "Keep the mean of Box actions inside the bounds with tanh.",
         fixed=True,
-        needs=_BOX_ACTIONS,
+        needs=BOX_ACTIONS,
     )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ActorCriticSettings(PolicyGradientSettings):
+class ActorCriticSettings(PolicyGradientSettings, RecurrentSettings):
     """The settings of the agents with a policy and a value network."""
 
     tunable: ClassVar[tuple[str, ...]] = (
@@ -354,13 +413,10 @@ class ActorCriticSettings(PolicyGradientSettings):
     share_trunk: bool = setting(
         False, "Share the hidden layers between the policy and the value function.", fixed=True
     )
-    recurrent_size: int = setting(
-        0, "Width of a GRU after the dense layers; 0 for none.", low=0, high=16_384, fixed=True
-    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PpoSettings(ActorCriticSettings):
+class PpoSettings(ActorCriticSettings, EpochSettings):
     """Proximal policy optimisation."""
 
     branches: ClassVar[int] = 2
@@ -373,10 +429,6 @@ class PpoSettings(ActorCriticSettings):
         "Clip the probability ratio, or use an adaptive KL penalty.",
         choices=("clip", "kl"),
         fixed=True,
-    )
-    num_epochs: int = setting(10, "Passes over each rollout.", low=1, high=1000)
-    num_minibatches: int = setting(
-        8, "Minibatches, and so gradient steps, in each pass over a rollout.", low=1
     )
     clip_range: float = setting(
         0.2,
@@ -400,31 +452,10 @@ class PpoSettings(ActorCriticSettings):
 
     @classmethod
     def defaults_for(cls, action_space: spaces.Space) -> dict[str, Any]:
-        if _has_box(action_space):
+        if has_box(action_space):
             return {"unroll_length": 64}
         # These keep choices open until a rare reward comes. They slow continuous control down.
         return {"entropy_beta": 0.02, "discount": 0.995, "gae_lambda": 0.9}
-
-    @property
-    def update_steps(self) -> int:
-        return self.unroll_steps // self.num_minibatches
-
-    @property
-    def uses_of_a_step(self) -> int:
-        return self.num_epochs
-
-    def check_minibatches(self) -> None:
-        """Refuses an uneven split. Until the environment is made, `num_envs` may yet change."""
-        size, what = self.unroll_steps, "steps (num_envs x unroll_length)"
-        if self.recurrent_size:
-            size, what = self.num_envs, "sequences (num_envs)"
-        if size % self.num_minibatches:
-            divisors = [count for count in range(1, min(size, 4096) + 1) if size % count == 0]
-            nearest = sorted(divisors, key=lambda count: abs(count - self.num_minibatches))[:2]
-            raise UsageError(
-                f"num_minibatches={self.num_minibatches} cannot split {size} {what} evenly. "
-                f"Try {' or '.join(map(str, sorted(nearest)))}."
-            )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -477,149 +508,4 @@ class ReinforceSettings(PolicyGradientSettings):
         0.01,
         "The advantage of each step of an episode that reaches winning_return.",
         needs=Need("winning_return", lambda run: run.winning_return is not None),
-    )
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ReplaySettings(AgentSettings):
-    """The settings of the agents that learn from a replay buffer."""
-
-    to_update_sooner: ClassVar[str] = "fewer --warmup_steps"
-    search: ClassVar[Search] = {
-        **AgentSettings.search,
-        "discount": _DISCOUNTS,
-        "n_step": [1, 3, 10],
-    }
-
-    steps: int = 100_000
-    overlap: bool = True
-    activation: str = "relu"
-    max_gradient_norm: float = 10.0
-    optimizer_epsilon: float = 1e-8
-    replay_capacity: int = setting(
-        100_000, "Size of each replica's replay buffer, in steps.", low=1, high=10**9, fixed=True
-    )
-    batch_size: int = setting(
-        128, "Steps sampled from the replay buffer for each update.", low=1, high=2**20
-    )
-    warmup_steps: int = setting(
-        1000,
-        "Steps of random actions before the first update, and after resuming without the replay "
-        "buffer.",
-        low=0,
-        counts_steps=True,
-    )
-    update_interval: float = setting(
-        4.0,
-        "Environment steps per gradient update, in each replica. An update averages over the "
-        "replicas.",
-        low=1e-3,
-    )
-    n_step: int = setting(
-        1, "The n of n-step returns: rewards summed before bootstrapping.", low=1, high=100
-    )
-    prioritized: bool = setting(
-        False,
-        "Prioritized experience replay: sample steps with large TD errors more often.",
-        fixed=True,
-    )
-    priority_exponent: float = setting(
-        0.6,
-        "The exponent (alpha) of the priorities; 0 samples uniformly.",
-        low=0,
-        high=1,
-        needs=given("prioritized"),
-    )
-    importance_exponent: float = setting(
-        0.4,
-        "The initial exponent (beta) of the importance-sampling weights. It rises to 1.",
-        low=0,
-        high=1,
-        needs=given("prioritized"),
-    )
-
-    @property
-    def update_steps(self) -> int:
-        return self.batch_size
-
-    @property
-    def overlapped_updates(self) -> float:
-        return 1 / self.update_interval if self.overlap else 0
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class DqnSettings(ReplaySettings):
-    """Deep Q-learning."""
-
-    tunable: ClassVar[tuple[str, ...]] = (
-        *("steps", "discount", "epsilon_decay_share", "target_update_interval"),
-    )
-    search: ClassVar[Search] = {
-        **ReplaySettings.search,
-        "end_epsilon": Range(0.01, 0.2, "log"),
-        "epsilon_decay_share": Range(0.05, 0.8, "log"),
-        "target_update_interval": Range(100, 10_000, "log"),
-    }
-
-    num_envs: int = 4
-    unroll_length: int = 16
-    hidden_sizes: tuple[int, ...] = (128, 128)
-    optimizer: str = "amsgrad"
-    scale_rewards: bool = True
-    reward_scale_floor: float = 1.0
-    n_step: int = 3
-    double_q: bool = setting(True, "Double DQN: choose the next action with the online network.")
-    dueling: bool = setting(True, "Dueling DQN: split Q into a value and advantages.", fixed=True)
-    target_update_interval: int = setting(
-        500, "Environment steps between copies to the target network.", low=1, counts_steps=True
-    )
-    start_epsilon: float = setting(1.0, "Initial probability of a random action.", low=0, high=1)
-    end_epsilon: float = setting(
-        0.05, "Final probability of a random action.", low=0, high=1, live=True
-    )
-    epsilon_decay_share: float = setting(
-        0.2, "Fraction of the run over which epsilon falls.", low=1e-9
-    )
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class SacSettings(ReplaySettings):
-    """Soft actor-critic."""
-
-    shapes_own_layers: ClassVar[tuple[str, ...]] = ("hidden_sizes", "activation")
-    tunable: ClassVar[tuple[str, ...]] = (
-        *("steps", "discount", "target_update_share", "initial_temperature"),
-    )
-    search: ClassVar[Search] = {
-        **ReplaySettings.search,
-        "target_update_share": Range(0.002, 0.1, "log"),
-        "initial_temperature": Range(0.01, 1.0, "log"),
-    }
-
-    num_envs: int = 1
-    unroll_length: int = 16
-    hidden_sizes: tuple[int, ...] = (128, 128)
-    learning_rate: float = 2e-3
-    replay_capacity: int = 1_000_000
-    update_interval: float = 1.0
-    n_step: int = 3
-    max_gradient_norm: float = 0.0
-    target_update_share: float = setting(
-        0.02,
-        "The Polyak coefficient (tau): how far the target critics move in each update.",
-        low=0,
-        high=1,
-    )
-    initial_temperature: float = setting(
-        1.0, "Initial temperature (alpha), the weight of the entropy.", low=1e-12, fixed=True
-    )
-    policy_batch_share: float = setting(
-        0.25,
-        "The policy learns from only this fraction of each batch, which saves time.",
-        low=1e-6,
-        high=1,
-    )
-    target_entropy: float | None = setting(
-        None,
-        "The entropy that the temperature is tuned towards. By default -1 per action dimension.",
     )

@@ -5,8 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..data import randomness, tensors
-from ..data.loops import scan
+from ..data import randomness
 from ..data.spaces import action_mask
 from ..data.transition import Nest
 from ..networks.distributions import Categorical, Categoricals, Product
@@ -14,23 +13,6 @@ from ..networks.heads import ActionHead
 from ..networks.network import Network
 from .agent import Agent, Context
 from .settings import PolicyGradientSettings
-
-
-def over_time(network: Network, inputs: Nest, done: tf.Tensor, state: Nest) -> tf.Tensor:
-    """The last hidden layer [time * row, width], forgetting at the end of each episode.
-
-    `inputs` are flat, `done` is [time, row] and the first `state` is [1, row, ...].
-    """
-    features = network.features(inputs)
-    if not network.cell:
-        return features
-
-    def step(state: tf.Tensor, row: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-        hidden, state = network.remember(row[0], state)
-        return tf.where(row[1][:, None], 0.0, state), hidden
-
-    rows = (tensors.split_axis(features, done.shape[0]), done)
-    return tensors.merge_axes(scan(step, state[0], rows, outputs=state[0])[1])
 
 
 class StochasticAgent[SettingsType: PolicyGradientSettings](Agent[SettingsType]):

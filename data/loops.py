@@ -13,8 +13,8 @@ from .transition import Nest
 
 Metrics = dict[str, tf.Tensor]
 _USUAL_METRICS = 16
-_compile_parts: contextvars.ContextVar[Callable | None] = contextvars.ContextVar(
-    "compile_parts", default=None
+_compile_parts: contextvars.ContextVar[tuple[Callable | None, bool]] = contextvars.ContextVar(
+    "compile_parts", default=(None, False)
 )
 
 
@@ -24,9 +24,12 @@ def compiled(function: Callable[..., Any], *, xla: bool = True) -> Any:
 
 
 @contextlib.contextmanager
-def fusing(compile: Callable | None) -> Iterator[None]:
-    """A block that traces outside XLA, and has `compile` make a program of each `fused` part."""
-    token = _compile_parts.set(compile)
+def fusing(compile: Callable | None, *, networks: bool = False) -> Iterator[None]:
+    """A block that traces outside XLA, and has `compile` make a program of each `fused` part.
+
+    With `networks`, it does so for each `compilable` part too.
+    """
+    token = _compile_parts.set((compile, networks))
     try:
         yield
     finally:
@@ -35,8 +38,14 @@ def fusing(compile: Callable | None) -> Iterator[None]:
 
 def fused(function: Callable[..., Any]) -> Callable[..., Any]:
     """Marks many passes over much data, which XLA makes into one. It must need no gradient."""
-    compile = _compile_parts.get()
+    compile, _ = _compile_parts.get()
     return compile(fusing(None)(function)) if compile else function
+
+
+def compilable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `fused`, for a part that runs networks, in an update that calls Python elsewhere."""
+    _, networks = _compile_parts.get()
+    return fused(function) if networks else function
 
 
 def scan(

@@ -13,6 +13,7 @@ from .permutations import Permutation
 from .transition import Nest
 
 MASK_KEY = "action_mask"
+ACHIEVED_KEY, DESIRED_KEY = "achieved_goal", "desired_goal"
 """The key of a Dict observation that says which actions are legal."""
 
 Leaf = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
@@ -90,6 +91,11 @@ def array_dtype(leaf: spaces.Space) -> np.dtype:
 def zeros(space: spaces.Space, *batch_shape: int) -> Nest:
     """Zeroed arrays for a batch of the space's values."""
     return map_space(lambda leaf: np.zeros((*batch_shape, *leaf.shape), array_dtype(leaf)), space)
+
+
+def has_goals(space: spaces.Space) -> bool:
+    """Whether it is a goal environment's observation space."""
+    return isinstance(space, spaces.Dict) and {ACHIEVED_KEY, DESIRED_KEY} <= space.spaces.keys()
 
 
 def action_mask(observation: Nest) -> Nest:

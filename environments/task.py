@@ -19,6 +19,8 @@ from .environment import Environment
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from ..data.buffers.hindsight import Goals
+
 _PLAYING_BATCH = 16
 
 
@@ -90,6 +92,7 @@ class Task(abc.ABC):
         fixed_num_envs: The only `num_envs` there is, if any.
         why_alone: If that is 1 because an object cannot be copied, the reason.
         read_text: If observations have text, a function from strings to what the agent takes.
+        goals: For hindsight replay, once `make_environment` has been called.
     """
 
     score = "return_mean"
@@ -104,6 +107,7 @@ class Task(abc.ABC):
     fixed_num_envs: int | None = None
     why_alone: str | None = None
     read_text: ReadText | None = None
+    goals: Goals | None = None
 
     @abc.abstractmethod
     def make_environment(self, num_envs: int, max_episode_steps: int | None) -> Environment:

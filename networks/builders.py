@@ -1,5 +1,6 @@
 """Builders: functions from an encoded observation space to a Keras model that gives features."""
 
+import functools
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -34,6 +35,24 @@ _NATURE = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. 2015.
 _LIGHT = ((16, 4, 2), (32, 4, 2), (32, 3, 1))
 _SMALL = ((16, 3, 2), (32, 3, 1))
 _GATED_CHANNELS, _KEPT_CHANNELS = 32, 8
+
+
+class AfterLayerNorm(str):
+    """An activation's name, which has our layers normalise first. To Keras it is just the name."""
+
+
+def _relu_like(activation: str) -> str:
+    return type(activation)("relu")
+
+
+def _activated(
+    layer: Callable[..., keras.Layer], features: keras.KerasTensor, activation: str
+) -> keras.KerasTensor:
+    """Applies a new `layer`, which is made with or without an `activation`."""
+    if not isinstance(activation, AfterLayerNorm):
+        return layer(activation=activation)(features)
+    normalized = keras.layers.LayerNormalization(epsilon=1e-5)(layer(activation=None)(features))
+    return keras.layers.Activation(str(activation))(normalized)
 
 
 def keras_inputs(space: spaces.Space) -> Nest:
@@ -73,18 +92,22 @@ def dense_layers(
 ) -> keras.KerasTensor:
     """Applies new dense layers to a symbolic tensor."""
     for size in hidden_sizes:
-        features = keras.layers.Dense(size, activation, kernel_initializer=orthogonal())(features)
+        dense = functools.partial(keras.layers.Dense, size, kernel_initializer=orthogonal())
+        features = _activated(dense, features, activation)
     return features if hidden_sizes else keras.layers.Identity()(features)
 
 
 @keras_defaults()
-def conv_layers(image: keras.KerasTensor, if_large: _Convolutions = _NATURE) -> keras.KerasTensor:
+def conv_layers(
+    image: keras.KerasTensor, if_large: _Convolutions = _NATURE, relu: str = "relu"
+) -> keras.KerasTensor:
     """Applies new ReLU convolutions, sized for the symbolic image [N, height, width, channels]."""
     layers, padding = (if_large, "valid") if min(image.shape[1:3]) >= 36 else (_SMALL, "same")
-    for filters, kernel, stride in layers:
-        image = keras.layers.Conv2D(
-            filters, kernel, stride, padding, activation="relu", kernel_initializer=orthogonal()
-        )(image)
+    for shape in layers:
+        convolution = functools.partial(
+            keras.layers.Conv2D, *shape, padding, kernel_initializer=orthogonal()
+        )
+        image = _activated(convolution, image, relu)
     return image
 
 
@@ -132,10 +155,12 @@ def chosen_network(name: str, space: spaces.Space) -> str:
     return gated.get(name, name) if _has_text_and_map(space) else name
 
 
-def _cells(leaf: spaces.Box, value: keras.KerasTensor, layers: _Convolutions) -> keras.KerasTensor:
+def _cells(
+    leaf: spaces.Box, value: keras.KerasTensor, layers: _Convolutions, relu: str
+) -> keras.KerasTensor:
     """A feature map [N, height, width, channels]."""
     if isinstance(leaf, Image):
-        return conv_layers(value, layers)
+        return conv_layers(value, layers, relu)
     sides = grid_axes(leaf.shape[:-1] if isinstance(leaf, Grid) else leaf.shape)
     if sides[0]:
         value = keras.layers.Permute(sides_first(sides, len(leaf.shape)))(value)
@@ -143,7 +168,7 @@ def _cells(leaf: spaces.Box, value: keras.KerasTensor, layers: _Convolutions) ->
     return keras.layers.Dense(_GATED_CHANNELS, kernel_initializer=orthogonal())(cells)
 
 
-def _gate(cells: keras.KerasTensor, sentence: keras.KerasTensor) -> keras.KerasTensor:
+def _gate(cells: keras.KerasTensor, sentence: keras.KerasTensor, relu: str) -> keras.KerasTensor:
     """Scales and shifts each cell's channels by the sentence, and sums each cell up in a few."""
 
     def for_all_cells(start: str) -> keras.KerasTensor:
@@ -151,7 +176,7 @@ def _gate(cells: keras.KerasTensor, sentence: keras.KerasTensor) -> keras.KerasT
         return keras.layers.Reshape((1, 1, -1))(layer(sentence))
 
     gated = keras.layers.ReLU()(cells * for_all_cells("ones") + for_all_cells("zeros"))
-    return keras.layers.Dense(_KEPT_CHANNELS, "relu", kernel_initializer=orthogonal())(gated)
+    return dense_layers(gated, [_KEPT_CHANNELS], relu)
 
 
 @keras_defaults()
@@ -162,7 +187,12 @@ def _build_gated(
     pairs = list(zip(leaf_spaces(space), keras.tree.flatten(inputs), strict=True))
     others = [value for leaf, value in pairs if not _is_map(leaf)]
     sentence = join([value for leaf, value in pairs if isinstance(leaf, Sentence)] or others)
-    maps = [_gate(_cells(leaf, value, layers), sentence) for leaf, value in pairs if _is_map(leaf)]
+    relu = _relu_like(activation)
+    maps = [
+        _gate(_cells(leaf, value, layers, relu), sentence, relu)
+        for leaf, value in pairs
+        if _is_map(leaf)
+    ]
     return keras.Model(inputs, dense_layers(join([*maps, *others]), hidden_sizes, activation))
 
 
@@ -201,8 +231,9 @@ def _build(
 ) -> keras.Model:
     inputs = keras_inputs(space)
     pairs = zip(leaf_spaces(space), keras.tree.flatten(inputs), strict=True)
+    relu = _relu_like(activation)
     features = join(
-        [conv_layers(value, layers) if convolve(leaf) else value for leaf, value in pairs]
+        [conv_layers(value, layers, relu) if convolve(leaf) else value for leaf, value in pairs]
     )
     return keras.Model(inputs, dense_layers(features, hidden_sizes, activation))
 

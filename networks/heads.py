@@ -75,6 +75,11 @@ class ChoiceHead:
     def from_action(self, action: tf.Tensor) -> tf.Tensor:
         return tf.reshape(tf.cast(action, tf.int32), [-1, len(self._start)]) - self._start
 
+    def pick(self, values: tf.Tensor, sample: tf.Tensor) -> tf.Tensor:
+        """For a Discrete action, the entries [N, ...] of `values` [N, size, ...] that it chose."""
+        chosen = tf.one_hot(sample[:, 0], self.size)
+        return tf.reduce_sum(values * chosen[(..., *[None] * (len(values.shape) - 2))], 1)
+
     def variables(self) -> Variables:
         return {}
 

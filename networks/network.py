@@ -1,5 +1,6 @@
 """A trunk from a builder, an optional GRU, and linear outputs."""
 
+import math
 from collections.abc import Mapping
 
 import keras
@@ -13,6 +14,7 @@ from .keras_models.running import infer, update_statistics
 from .normalizers import AllMean, alone
 
 _FEW_OUTPUTS, _MANY_ROWS = range(2, 5), 32
+_FIRST_NOISE = 0.5
 
 
 class Linear(keras.layers.Dense):
@@ -28,6 +30,26 @@ class Linear(keras.layers.Dense):
         return tf.concat([inputs @ column for column in columns], 1) + self.bias
 
 
+class NoisyLinear(Linear):
+    """An output layer whose weights have factorised noise of learned size (Fortunato et al. 2018).
+
+    Its `noise` is standard normal: [N or 1, inputs + outputs]. Without it, it is a plain layer.
+    """
+
+    def build(self, input_shape: tuple) -> None:
+        super().build(input_shape)
+        start = keras.initializers.Constant(_FIRST_NOISE / math.sqrt(input_shape[-1]))
+        self.kernel_noise = self.add_weight(self.kernel.shape, start, name="kernel_noise")
+        self.bias_noise = self.add_weight(self.bias.shape, start, name="bias_noise")
+
+    def call(self, inputs: tf.Tensor, noise: tf.Tensor | None = None) -> tf.Tensor:
+        outputs = super().call(inputs)
+        if noise is None:
+            return outputs
+        rows, columns = tf.split(tf.sign(noise) * tf.sqrt(tf.abs(noise)), self.kernel.shape, 1)
+        return outputs + (tf.matmul(inputs * rows, self.kernel_noise) + self.bias_noise) * columns
+
+
 class Network:
     """What agents train. Its variables are named `0/kernel`, ..., `gru/kernel` and `head/kernel`.
 
@@ -37,6 +59,7 @@ class Network:
         trunk: A model from encoded observations to features [N, width].
         heads: The size and initial gain of each linear output, by name.
         recurrent_size: The width of a GRU after the trunk; 0 for none.
+        noisy: Whether the outputs are noisy layers.
 
     Attributes:
         trainable_weights: For `Agent.new_optimizer`.
@@ -44,7 +67,12 @@ class Network:
 
     @keras_defaults()
     def __init__(
-        self, trunk: keras.Model, heads: Mapping[str, tuple[int, float]], recurrent_size: int = 0
+        self,
+        trunk: keras.Model,
+        heads: Mapping[str, tuple[int, float]],
+        recurrent_size: int = 0,
+        *,
+        noisy: bool = False,
     ) -> None:
         self.trunk = trunk
         self.cell = (
@@ -53,9 +81,9 @@ class Network:
         width = trunk.outputs[0].shape[-1]
         if self.cell:
             self.cell.build((None, width))
-        self.heads = {}
+        self.heads, layer = {}, NoisyLinear if noisy else Linear
         for name, (size, gain) in heads.items():
-            self.heads[name] = Linear(size, kernel_initializer=orthogonal(gain), dtype="float32")
+            self.heads[name] = layer(size, kernel_initializer=orthogonal(gain), dtype="float32")
             self.heads[name].build((None, recurrent_size or width))
         self.weights = [
             weight

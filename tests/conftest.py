@@ -72,9 +72,9 @@ def trainer(tmp_path):
             "hidden_sizes": (16,),
         }
         small |= {"num_envs": 4, "unroll_length": 16, "logdir": tmp_path / f"run{next(numbers)}"}
-        if given.get("agent", "ppo") == "ppo":
+        if given.get("agent", "ppo") in ("ppo", "pqn"):
             small |= {"num_minibatches": 2, "num_epochs": 4}
-        if given.get("agent") in ("dqn", "sac"):
+        if given.get("agent") in ("dqn", "c51", "qrdqn", "sac", "td3", "tqc", "crossq"):
             small |= {
                 "warmup_steps": 64,
                 "batch_size": 32,

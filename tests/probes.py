@@ -164,6 +164,54 @@ class BrightCorner(gymnasium.Env):
         return self.picture, float(action == self.quarter), True, False, {}
 
 
+class TwoValued(gymnasium.Env):
+    """Two steps. The second pays 10 with odds of 3 in 10, and else 0, whatever is done."""
+
+    observation_space = spaces.Discrete(2)
+
+    def __init__(self, continuous=False):
+        self.action_space = TORQUE if continuous else spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        return 0, {}
+
+    def step(self, action):
+        self.age += 1
+        return 1, 10.0 * (self.age == 2 and self.np_random.random() < 0.3), self.age == 2, False, {}
+
+
+class BitFlipping(gymnasium.Env):
+    """Flips one bit a step, and pays -1 until all match a random goal (Andrychowicz et al.)."""
+
+    def __init__(self, bits=6):
+        self.action_space, row = spaces.Discrete(bits), spaces.MultiBinary(bits)
+        keys = ("observation", "achieved_goal", "desired_goal")
+        self.observation_space = spaces.Dict(dict.fromkeys(keys, row))
+
+    def compute_reward(self, achieved, desired, info):
+        return self.compute_terminated(achieved, desired, info) - 1.0
+
+    def compute_terminated(self, achieved, desired, info):
+        return (achieved == desired).all(-1)
+
+    def _observation(self):
+        return {"observation": self.bits, "achieved_goal": self.bits, "desired_goal": self.goal}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.bits, self.goal = self.np_random.integers(2, size=(2, self.action_space.n), dtype="i1")
+        self.age = 0
+        return self._observation(), {}
+
+    def step(self, action):
+        self.bits, self.age = self.bits ^ (np.arange(len(self.bits)) == action), self.age + 1
+        is_done = bool((self.bits == self.goal).all())
+        info = {"is_success": is_done}
+        return self._observation(), is_done - 1.0, is_done, self.age == len(self.bits), info
+
+
 class Counter(gymnasium.Env):
     """Shows [episode, step] and pays `reward`. Episodes last `length` steps, or for ever."""
 

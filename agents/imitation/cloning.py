@@ -11,7 +11,8 @@ from ...data.transition import Nest, Transition
 from ...networks.distributions import Product
 from ..agent import Context
 from ..optimizer import Optimizer
-from ..stochastic import StochasticAgent, over_time
+from ..rollouts import over_time
+from ..stochastic import StochasticAgent
 from .settings import CloningSettings
 
 

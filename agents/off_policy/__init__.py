@@ -1,1 +1,1 @@
-"""Agents that learn from replay."""
+"""Agents that learn Q values, from replay or from their latest rollout."""

@@ -15,8 +15,9 @@ from ..agent import Context
 from ..losses import squared_error
 from ..returns import generalized_advantages, standardize
 from ..rewards import RewardScaler
+from ..rollouts import next_values, over_time
 from ..settings import ActorCriticSettings
-from ..stochastic import StochasticAgent, over_time
+from ..stochastic import StochasticAgent
 
 
 class Sequences(NamedTuple):
@@ -73,8 +74,7 @@ class ActorCritic[SettingsType: ActorCriticSettings](StochasticAgent[SettingsTyp
     def value(self, observation: Nest) -> tf.Tensor:
         """The estimated return from an episode's first observation, in the environment's units."""
         state = self.critic.initial_state(tensors.batch_size(observation))
-        hidden, _ = self.critic.remember(self.critic.features(self.encoder(observation)), state)
-        return self._value(hidden) * self.rewards.scale()
+        return self._value_after(observation, state) * self.rewards.scale()
 
     def run_policy(self, sequences: Sequences) -> tuple[Product, tf.Tensor]:
         """The policy and its last hidden layer, both flat [time * row]."""
@@ -86,25 +86,9 @@ class ActorCritic[SettingsType: ActorCriticSettings](StochasticAgent[SettingsTyp
         inputs = tensors.merge_axes(sequences.inputs)
         return over_time(self.critic, inputs, sequences.done, sequences.value_state)
 
-    def _next_values(self, unroll: Transition, value: tf.Tensor, hidden: tf.Tensor) -> tf.Tensor:
-        """The value of each next observation [time, env], except where the episode terminated.
-
-        Most are the values one step on. The critic runs only on truncations and on the last step.
-        """
-        length, count = value.shape
-        following = tensors.merge_axes(unroll.next_observation)
-        is_last = tf.range(length)[:, None] == length - 1
-
-        def fill_one_each(pending: tf.Tensor, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            time = tf.reduce_max(tf.where(pending, tf.range(length)[:, None], 0), 0)
-            # A GRU's output is its state, so it takes one more step from there.
-            observation, state = tensors.gather((following, hidden), time * count + tf.range(count))
-            found, _ = self.critic.remember(self.critic.features(self.encoder(observation)), state)
-            filled = pending & (tf.range(length)[:, None] == time)
-            return pending & ~filled, tf.where(filled, self._value(found), values)
-
-        start = (is_last | (unroll.truncated & ~unroll.terminated), tf.roll(value, -1, 0))
-        return tf.while_loop(lambda pending, _: tf.reduce_any(pending), fill_one_each, start)[1]
+    def _value_after(self, observation: Nest, state: Nest) -> tf.Tensor:
+        hidden, _ = self.critic.remember(self.critic.features(self.encoder(observation)), state)
+        return self._value(hidden)
 
     def prepare(self, unroll: Transition) -> tuple[Sequences, Targets]:
         """Updates the running statistics, then estimates advantages."""
@@ -128,7 +112,7 @@ class ActorCritic[SettingsType: ActorCriticSettings](StochasticAgent[SettingsTyp
         advantage = generalized_advantages(
             self.rewards(unroll.reward),
             value,
-            self._next_values(unroll, value, hidden),
+            next_values(unroll, value, hidden, self._value_after),  # A GRU's output is its state.
             unroll.terminated,
             unroll.done,
             discount=self.setting_value("discount", tf.float64),

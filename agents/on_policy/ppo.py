@@ -5,13 +5,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from ...data import randomness
 from ...data.loops import Metrics, average_over
 from ...data.tensors import merge_axes, valid_mean
 from ...data.transition import Transition
 from ...networks.distributions import Product
 from ..agent import Context, Fork
 from ..losses import adapt_kl_weight, clipped_policy_loss, kl_policy_loss
+from ..rollouts import minibatch, shuffled_rows
 from ..settings import PpoSettings
 from .actor_critic import ActorCritic, Sequences, Targets
 
@@ -50,20 +50,15 @@ class Ppo(ActorCritic[PpoSettings]):
         return loss, {"kl": kl}
 
     def _shuffle(self, unroll: Transition) -> Shuffled:
-        settings = self.settings
         sequences, targets = self.prepare(unroll)
-        rows = sequences.done.shape[1]
-        order = randomness.permutations(self.random.next(), settings.num_epochs, rows)
-        return sequences, targets, tf.reshape(order, [-1, rows // settings.num_minibatches])
+        order = shuffled_rows(self.random.next(), sequences.done.shape[1], self.settings)
+        return sequences, targets, order
 
     def _run_epochs(self, learner: str, shuffled: Shuffled) -> Metrics:
         settings, (sequences, targets, order) = self.settings, shuffled
 
         def update(index: tf.Tensor) -> Metrics:
-            if settings.num_minibatches == 1:
-                return self.update(learner, sequences, targets)
-            pick = partial(tf.gather, indices=tf.gather(order, index), axis=1)
-            return self.update(learner, *tf.nest.map_structure(pick, (sequences, targets)))
+            return self.update(learner, *minibatch((sequences, targets), order, index))
 
         metrics = average_over(order.shape[0], update)
         if settings.objective == "kl" and learner == "policy":

@@ -17,7 +17,7 @@ class AgentWrapper(Agent):
         self.inner = inner
         self.acts_on_host, self.honours_valid = inner.acts_on_host, inner.honours_valid
         self.replica_state, self.derived_state = inner.replica_state, inner.derived_state
-        self.score = self.score or inner.score
+        self.score, self.learns_on_host = self.score or inner.score, inner.learns_on_host
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.inner, name)

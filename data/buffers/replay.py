@@ -10,6 +10,7 @@ from ..errors import UsageError
 from ..frame_stacks import except_mask
 from ..tensors import gather, make_variables, read
 from ..transition import Nest, Transition
+from .episode_ends import EpisodeEnds
 from .memory import allocate, check_fits, write_rows
 from .priorities import SumTree
 
@@ -56,6 +57,7 @@ class Replay:
         num_envs, unroll_length: The shape of what `add` takes.
         n_step: The most rewards in a sample.
         prioritized: Whether to sample in proportion to `set_priorities`.
+        knows_episodes: Whether it keeps what `steps_left` needs.
     """
 
     def __init__(
@@ -69,6 +71,7 @@ class Replay:
         frame_stack: int = 1,
         n_step: int = 1,
         prioritized: bool = False,
+        knows_episodes: bool = False,
     ) -> None:
         self._ring = capacity // num_envs
         least = 2 * unroll_length + frame_stack + n_step
@@ -94,6 +97,7 @@ class Replay:
         self._slots = allocate(specs, size)
         self._cursor, self._filled = make_variables((tf.zeros(num_envs, tf.int32), 0))
         self._tree = SumTree(size) if prioritized else None
+        self._episodes = EpisodeEnds(num_envs, self._ring) if knows_episodes else None
         self._top_priority = tf.Variable(1.0, trainable=False)
 
     def _map_stacks(self, function: Callable, observation: Nest) -> Nest:
@@ -137,6 +141,8 @@ class Replay:
             write_rows(self._slots[name], slot, getattr(unroll, name))
         write_rows(self._slots["follows"], after, tf.ones_like(unroll.done))
         write_rows(self._slots["follows"], following, ~unroll.done)
+        if self._episodes:
+            self._episodes.add(slot, after, ~tf.gather(self._slots["follows"], slot), unroll.done)
         self._mark(after, False)
         self._mark(slot, True if isinstance(unroll.valid, tuple) else unroll.valid)
         self._move_cursor(end[-1], ~unroll.done[-1])
@@ -192,7 +198,7 @@ class Replay:
             rewards=tf.where(real, tf.gather(self._slots["reward"], window), 0.0),
             steps=steps,
             terminated=tf.gather(self._slots["terminated"], self._shift(slot, steps - 1)),
-            next_observation=self._observation(self._shift(slot, steps)),
+            next_observation=self.observation_ahead(slot, steps),
             weight=weight,
             slot=slot,
         )
@@ -201,6 +207,19 @@ class Replay:
         """[N * (n_step - 1)]: those that each draw's later rewards were earned from, in turn."""
         later = self._shift(sample.slot[:, None], tf.range(1, self._n_step))
         return self._observation(tf.reshape(later, [-1]))
+
+    def steps_left(self, slot: tf.Tensor) -> tf.Tensor:
+        """How many stored steps of its episode there are from each slot on."""
+        assert self._episodes
+        return tf.maximum((self._episodes.last_frame(slot) - slot) % self._ring, 1)
+
+    def observation_ahead(self, slot: tf.Tensor, steps: tf.Tensor) -> Nest:
+        """The observation so many steps after each slot."""
+        return self._observation(self._shift(slot, steps))
+
+    def part_ahead(self, key: str, slot: tf.Tensor, steps: tf.Tensor) -> Nest:
+        """One part of a Dict observation, unstacked, so many steps after each slot."""
+        return gather(self._slots["observation"][key], self._shift(slot, steps))
 
     def count_steps(self, enough: int) -> tf.Tensor:
         """How many steps it holds. Once it is full, or surely has `enough`, just that number."""
@@ -226,4 +245,4 @@ class Replay:
             "filled": self._filled,
             "top_priority": self._top_priority,
         }
-        return {**self._slots, **counters, "priorities": self._tree}
+        return {**self._slots, **counters, "priorities": self._tree, "episodes": self._episodes}

@@ -15,11 +15,13 @@ _WORKER_START, _WORKER_ROUND_TRIP = 0.5, 100e-6
 _PROBE_STEPS, _PROBE_SECONDS = 30, 0.1
 
 
-def legal_actions(space: spaces.Space, observation: Nest, count: int) -> Nest:
+def legal_actions(
+    space: spaces.Space, observation: Nest, count: int, *, idles: bool = True
+) -> Nest:
     """Idle or random actions for a batch of `count`. None if no legal ones can be told."""
     masks = action_mask(observation)
     if masks is None:
-        actions = [idle_action(space) for _ in range(count)]
+        actions = [idle_action(space) if idles else space.sample() for _ in range(count)]
     elif isinstance(space, spaces.Discrete):
         actions = [space.sample((np.ravel(mask) > 0).astype(np.int8)) for mask in masks]
     else:

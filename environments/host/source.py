@@ -11,6 +11,7 @@ from gymnasium.vector import VectorEnv
 
 from ...data.errors import UsageError
 from ...data.machine import available_cores, has_posix
+from ...data.seeds import seeded_globals
 from ..environment import Environment
 from ..failures import close_all, failure, same_object
 from ..objects.copies import Template
@@ -20,6 +21,7 @@ from ..objects.trials import NotCopyable, faithful_template
 from ..wrappers import WRAPPERS, StepLimit, atari, layers
 from . import controls, lookup, pacing
 from .batch import GymnasiumBatch, own_generators
+from .goals import GoalRules
 from .identity import Identity
 from .masks import ActionMask, VectorActionMask, mask_source, single_spaces
 from .processes import Layout, ProcessBatch
@@ -337,6 +339,11 @@ class EnvironmentSource:
         batch.max_episode_steps, batch.ends_by_itself = self.max_episode_steps, self.ends_by_itself
         batch.members_differ = self.members_differ
         return batch
+
+    def goal_rules(self) -> GoalRules:
+        """Those of a goal environment, tried on a few steps."""
+        with seeded_globals(0), self.make(self.fixed_size or 1) as batch:
+            return GoalRules(self._first, batch)
 
     def check_viewable(self, render_mode: str = "rgb_array") -> None:
         """Refuses a source that `for_viewing` would."""

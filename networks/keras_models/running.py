@@ -130,14 +130,22 @@ def added_losses(weights: Sequence[tf.Variable]) -> Iterator[list[tf.Tensor]]:
     ]
 
 
+def _statistics(model: keras.Model) -> list[keras.Variable]:
+    return [weight for weight in model.weights if weight.name.startswith(("moving_", "renorm_"))]
+
+
+def share_statistics(model: keras.Model, all_mean: AllMean) -> None:
+    """Averages the running statistics of batch normalisation over the replicas."""
+    for weight in _statistics(model):
+        weight.assign(all_mean(weight.value))
+
+
 def update_statistics(model: keras.Model, inputs: Nest, all_mean: AllMean = alone) -> None:
     """Lets the layers that adapt in training mode, as batch normalisation does, see a batch."""
-    statistics = [weight for weight in model.weights if weight.name.startswith("moving_")]
     is_spectral = any(
         isinstance(layer, layers.SpectralNormalization) for layer in inner_layers(model)
     )
-    if statistics or is_spectral:
+    if _statistics(model) or is_spectral:
         with keras_defaults():
             model(inputs, training=True)
-    for weight in statistics:
-        weight.assign(all_mean(weight.value))
+    share_statistics(model, all_mean)

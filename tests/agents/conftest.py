@@ -26,8 +26,9 @@ def make_agent():
     """Makes a small agent on its own, to be called eagerly. Equal arguments give equal weights."""
 
     def make(name, network=None, critic=None, action_space=None, **settings):
-        entry = AGENTS[name]
-        action_space = action_space or (PLANE if name == "sac" else spaces.Discrete(2))
+        is_continuous = name in ("sac", "td3", "tqc", "crossq")
+        action_space = action_space or (PLANE if is_continuous else spaces.Discrete(2))
+        entry = AGENTS[name].acting_in(action_space)
         small = {"num_envs": 2, "unroll_length": 4, "hidden_sizes": (4,), "steps": 1000}
         small |= {"num_minibatches": 1, "num_epochs": 1, "anneal_learning_rate": False}
         small |= {"replay_capacity": 200, "warmup_steps": 0, "update_interval": 8, "batch_size": 8}

@@ -117,3 +117,44 @@ def test_the_optimizer_takes_the_same_steps_as_keras(name, reference):
         reference.apply([2 * size * own.value for own in theirs], theirs)
     for own, other in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(own.numpy(), other.numpy(), atol=1e-5)
+
+
+@both_ways
+@pytest.mark.parametrize("threshold", [0.1, 1.0])
+def test_the_quantile_loss_and_its_gradient_match_a_loop_over_pairs(xla, threshold):
+    quantiles, targets = normal(6, 4), 3 * normal(7, 6)[::-1]
+
+    def by_hand(quantiles):
+        total = np.zeros(6)
+        for row, index, other in np.ndindex(6, 4, 7):
+            error, level = targets[other, row] - quantiles[row, index], (index + 0.5) / 4
+            is_small = abs(error) <= threshold
+            huber = error**2 / 2 if is_small else threshold * (abs(error) - threshold / 2)
+            total[row] += abs(level - (error < 0)) * huber / threshold / 28
+        return total
+
+    def with_gradient(quantiles):
+        with tf.GradientTape() as tape:
+            tape.watch(quantiles)
+            loss = losses.quantile_huber_loss(quantiles, tf.constant(targets), threshold=threshold)
+        return loss, tape.gradient(loss, quantiles)
+
+    loss, gradient = compiled(with_gradient, xla=xla)(tf.constant(quantiles))
+    np.testing.assert_allclose(loss, by_hand(quantiles), rtol=1e-5)
+    slopes = [(by_hand(quantiles + h) - by_hand(quantiles - h)) / 2e-6 for h in 1e-6 * np.eye(4)]
+    np.testing.assert_allclose(gradient, np.transpose(slopes), atol=1e-5)
+
+
+@both_ways
+def test_projection_shares_each_mass_between_its_neighbours(xla):
+    values, masses = 4 * normal(20, 5), np.random.default_rng(1).dirichlet(np.ones(5), 20)
+    values[0] = [-1, 0, 1, 2, 3]  # Exactly on the atoms, where floor and ceiling are the same.
+    expected = np.zeros((20, 5))
+    for row, index in np.ndindex(20, 5):
+        place = np.clip(values[row, index], -1, 3) + 1
+        lower = min(int(place), 3)
+        expected[row, lower] += masses[row, index] * (lower + 1 - place)
+        expected[row, lower + 1] += masses[row, index] * (place - lower)
+    arguments = map(tf.constant, (values, np.float32(masses), -1.0, 3.0))
+    found = compiled(losses.project_onto_atoms, xla=xla)(*arguments)
+    np.testing.assert_allclose(found, expected, atol=1e-6)

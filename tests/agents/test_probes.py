@@ -162,7 +162,7 @@ def test_nested_spaces_train_and_export_with_no_wrapper(fit, tmp_path, agent):
 
 
 @pytest.mark.parametrize(
-    ("agent", "env", "able"), [("dqn", "Pendulum-v1", "sac"), ("sac", "CartPole-v1", "dqn")]
+    ("agent", "env", "able"), [("dqn", "Pendulum-v1", "sac"), ("td3", "CartPole-v1", "dqn")]
 )
 def test_an_agent_that_cannot_act_in_a_space_names_those_that_can(fit, agent, env, able):
     with pytest.raises(UsageError, match=f"These agents can: ppo, .*{able}"):

@@ -50,7 +50,7 @@ def make_agent(
     sides = TASKS[run.env].sides(config.task) if config.task and settings.uses_rewards else {}
 
     def make_one(context: Context) -> Agent:
-        return AGENTS[run.agent].load()(settings, context)
+        return AGENTS[run.agent].acting_in(context.action_space).load()(settings, context)
 
     def make(context: Context) -> Agent:
         return TwoTrunk(make_one, context, sides) if sides else make_one(context)

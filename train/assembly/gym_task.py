@@ -163,6 +163,8 @@ class GymTask(Task):
         self.close()
         workers = self._config.run.num_workers or startup.sharing.cores
         settings = self._config.agent
+        if settings.needs_goals:
+            self.goals = self._source.goal_rules()
         hidden = _UPDATE_SECONDS * settings.overlapped_updates
         pacing = {"workers": workers, "steps": settings.steps, "hidden_seconds": hidden}
         batch = self._open(lambda: self._source.make(num_envs, self._simulator, **pacing))

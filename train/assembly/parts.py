@@ -84,7 +84,7 @@ def build(
         share = dataclasses.replace(config, agent=config.agent.share_of(team.size))
         replica = {"seed": derive_seed(config.run.seed, team.rank), "all_mean": team.all_mean}
         agent, networks = agents.make_agent(
-            share, spaces, records.stored, demonstrations=datasets, **replica
+            share, spaces, records.stored, demonstrations=datasets, goals=task.goals, **replica
         )
         records.check_networks(config, networks)
         check_effects(config, records.earlier_settings, **agents.facts(config, agent))

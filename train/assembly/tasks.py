@@ -9,7 +9,7 @@ from typing import Any
 from gymnasium import spaces
 
 from ...data.errors import UsageError
-from ...data.spaces import leaves
+from ...data.spaces import has_goals, leaves
 from ...environments.environment import Environment
 from ...environments.registry import TASKS
 from ...environments.task import Task, TaskContext
@@ -116,7 +116,7 @@ def size_of(config: Config, observation_space: spaces.Space | None) -> Size:
 
 
 def kind_of(config: Config, observation_space: spaces.Space | None) -> str:
-    """What presets call one vector, or an observation with images or text. Empty for any other."""
+    """What presets call one vector, or an observation with images, text or goals. Else empty."""
     if observation_space is None:
         return ""
     kinds = {choose_kind(leaf) for _, leaf in leaves(observation_space)}
@@ -126,7 +126,7 @@ def kind_of(config: Config, observation_space: spaces.Space | None) -> str:
     if isinstance(observation_space, spaces.Box) and len(observation_space.shape) == 1:
         return f"vector/{observation_space.shape[0]}"
     if not has_images:
-        return ""
+        return "goals" if has_goals(observation_space) else ""
     images = [leaf for _, leaf in leaves(observation_space) if choose_kind(leaf) == "image"]
     are_large = all(
         leaf.dtype == "uint8" and sorted(leaf.shape)[-2] >= _LARGE_SIDE for leaf in images

@@ -28,7 +28,7 @@ _FLAG_LINE = re.compile(r"(--?[\w-]+)(?:\s*=|\s)\s*(.*)")
 def presets() -> dict[str, dict[str, Any]]:
     """Every preset by name.
 
-    One that lists `envs` applies to those unasked: for its `agent` or `agents`, or else for all,
+    One that lists `envs` applies to those unasked: for its `agents` or `agent`, or else for all,
     `unless` one of those settings is chosen, and only for the kind of `observations` that it may
     name. Later presets override earlier ones.
     """
@@ -50,7 +50,7 @@ def preset_settings(name: str) -> dict[str, Any]:
 def preset_agents(name: str) -> list[str]:
     """The agents that a preset is for. Empty if it is for any."""
     table = presets()[name]
-    return [table["agent"]] if "agent" in table else table.get("agents", [])
+    return table.get("agents", [table["agent"]] if "agent" in table else [])
 
 
 def automatic_presets(

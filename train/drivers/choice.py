@@ -7,11 +7,12 @@ import tensorflow as tf
 
 from ...agents.agent import Agent
 from ...data.errors import UsageError
+from ...data.loops import fusing
 from ...environments.environment import Environment
 from ..config.config import Config
 from ..distributed.team import Team
 from ..playing.policy_calls import best_policy
-from ..process import convolutions, startup
+from ..process import convolutions, programs, startup
 from .collectors import Collector, DatasetCollector, GraphCollector, HostCollector
 from .driver import Driver, FusedDriver, StepwiseDriver
 
@@ -57,10 +58,13 @@ def make_driver(
     with tf.device(acting_device or agent.step.device):
         collector = _collector_type(config, environment)(agent, environment, acting_device)
     convolves = convolutions.convolve_on_cpu(agent, models, lambda: best_policy(agent).operations)
-    xla = team.size == 1 and not convolves  # XLA cannot hold replicas' collectives.
+    may_compile = team.size == 1 and not convolves  # XLA cannot hold replicas' collectives.
+    xla = may_compile and not agent.learns_on_host
     fuses = collector.in_graph and xla and not agent.acts_on_host and not acting_device
     kind = FusedDriver if fuses or not collects else StepwiseDriver
     driver = kind(agent, collector, team, config.run.seed, xla=xla, forks=_forking_pays(agent))
     if convolves:
         driver.around_parts = convolutions.tracing(config.agent.precision, team.size)
+    elif may_compile and not xla:
+        driver.around_parts = fusing(programs.inner_program, networks=True)
     return driver

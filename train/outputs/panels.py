@@ -16,6 +16,7 @@ from ...environments.environment import Environment
 from ...environments.failures import failure
 from ..playing.player import Player
 from .captions import caption
+from .return_chart import ReturnChart
 
 _HEIGHT, _WIDTH, _MARGIN, _CHART_TOP = 400, 400, 16, 170
 _HISTORY, _MAX_LINES = 100, 18
@@ -31,6 +32,7 @@ _COLOURS = (
     "#bcbd22",
     "#17becf",
 )
+_RETURNS = ("returns", "return_probabilities")
 _TITLES = {
     "probabilities": "stacked action probabilities",
     "q_values": "Q values",
@@ -141,7 +143,8 @@ def film(
         _draw_without_a_screen()
 
     def frames() -> Iterator[np.ndarray]:
-        panel = Panel(int(space.start) if isinstance(space, spaces.Discrete) else 0)
+        first_action = int(space.start) if isinstance(space, spaces.Discrete) else 0
+        panel, chart = Panel(first_action), ReturnChart(_COLOURS, first_action)
         describe = compiled(player.agent.describe, xla=False)
         episode, step, total, scenes = 1, 0, 0.0, []
         pictures = _scenes(environment, warn)
@@ -155,6 +158,9 @@ def film(
                 leaves = tf.nest.flatten(move.action)
                 actions = np.concatenate([np.ravel(leaf[0]) for leaf in leaves])
                 described = describe(move.observation, move.state)
+                returns = [
+                    np.asarray(described.pop(key)[0]) for key in _RETURNS if key in described
+                ]
                 kind, values = next(iter(described.items()), ("action", [actions]))
                 lines = [
                     f"episode {episode}, step {step}",
@@ -162,7 +168,8 @@ def film(
                     f"reward {reward:.4g}",
                     f"return {total:.5g}",
                 ]
-                parts = (scene, panel.draw(lines, kind, np.asarray(values[0])))
+                parts = [scene, panel.draw(lines, kind, np.asarray(values[0]))]
+                parts += [chart.draw(*returns)] if len(returns) == len(_RETURNS) else []
                 frame = np.hstack([np.asarray(part) for part in parts if part])
                 seen = environment.as_given(move.step.after(move.observation, move.action))
                 texts = [

@@ -22,7 +22,7 @@ from tensorflow.python.framework import auto_control_deps_utils
 from ...data.errors import UsageError
 from ...data.loops import compiled
 from ...data.transition import Nest
-from ...environments.failures import failure
+from ...environments.failures import EnvironmentFailure, failure
 from . import compile_cache, startup
 from .renaming import renamed
 
@@ -177,6 +177,11 @@ def compiling() -> Iterator[None]:
         brief = RuntimeError("use keras.ops.where or keras.ops.cond in its place")
         where = "The network has Python control flow on a tensor"
         raise failure(where, brief.with_traceback(error.__traceback__)) from error
+    except tf.errors.UnknownError as error:
+        # What Python raises inside a graph comes back only as text.
+        if found := re.search(r"(?s)EnvironmentFailure: (.*?)\nTraceback", error.message):
+            raise EnvironmentFailure(found[1]) from None
+        raise
     except tf.errors.InvalidArgumentError as error:
         if found := re.search(r"Detected unsupported operations .*_JIT: (\w+)", error.message):
             raise UsageError(

@@ -10,25 +10,12 @@ from lockstep.data import randomness, tensors
 from lockstep.train.logs.reader import read_rows
 
 SEED = tf.constant([1, 2], tf.int64)
-PLAIN = {"scale_rewards": False, "discount": 0.9, "warmup_steps": 99, "n_step": 1}
-
-
-def filled(make_agent, play, name, **settings):
-    """An agent whose target networks differ from its own, and a sample from its replay."""
-    agent, random = make_agent(name, **PLAIN | settings), np.random.default_rng(0)
-    for seed in range(3):
-        agent.learn(play(agent, seed, terminated=random.random((4, 2)) < 0.3))
-    for key, variable in agent.variables().items():
-        if key.startswith(("policy/", "critic/", "target/")):
-            variable.assign(random.normal(0, 0.4, variable.shape))
-    sample = agent.replay.sample(SEED, 8)
-    return agent, sample._replace(weight=tf.constant([1, 0.5, 0, 1, 0.2, 1, 0, 1]))
 
 
 @pytest.mark.parametrize("double_q", [True, False])
-def test_dqns_error_and_loss_match_their_definitions(make_agent, play, double_q):
+def test_dqns_error_and_loss_match_their_definitions(filled, double_q):
     five = spaces.Discrete(5)
-    agent, sample = filled(make_agent, play, "dqn", double_q=double_q, action_space=five)
+    agent, sample = filled("dqn", double_q=double_q, action_space=five)
     online = agent.q_values(sample.next_observation).numpy()
     delayed = agent.q.target_values(agent.encoder(sample.next_observation))[0].numpy()
     assert (online.argmax(1) != delayed.argmax(1))[~sample.terminated].any()
@@ -43,10 +30,10 @@ def test_dqns_error_and_loss_match_their_definitions(make_agent, play, double_q)
 
 @pytest.mark.parametrize(("n_step", "target_entropy", "rows"), [(1, None, 8), (3, 4.0, 5)])
 def test_sacs_losses_and_temperature_match_their_definitions(
-    make_agent, play, monkeypatch, n_step, target_entropy, rows
+    filled, monkeypatch, n_step, target_entropy, rows
 ):
     settings = {"n_step": n_step, "target_entropy": target_entropy, "initial_temperature": 0.5}
-    agent, sample = filled(make_agent, play, "sac", policy_batch_share=rows / 8, **settings)
+    agent, sample = filled("sac", policy_batch_share=rows / 8, **settings)
     monkeypatch.setattr(randomness, "normal", lambda seed, shape: tf.fill(shape, 0.3))
 
     def act(observation):
@@ -84,14 +71,14 @@ def test_sacs_losses_and_temperature_match_their_definitions(
     assert {name: float(metrics[name]) for name in expected} == pytest.approx(expected, rel=1e-3)
     excess = entropy - (target_entropy or -2)
     assert float(agent.optimizers[1].gradient[-1]) == pytest.approx(excess, rel=1e-3)
-    assert np.sign(np.log(0.5) - float(agent.log_temperature)) == np.sign(excess)
+    assert np.sign(np.log(0.5) - float(agent.temperature.log)) == np.sign(excess)
 
 
-@pytest.mark.parametrize("name", ["dqn", "sac"])
-def test_a_draw_without_weight_teaches_nothing(make_agent, play, name):
+@pytest.mark.parametrize("name", ["dqn", "c51", "qrdqn", "sac", "td3", "tqc", "crossq"])
+def test_a_draw_without_weight_teaches_nothing(filled, name):
     gradients = []
     for junk in (0.0, 3.0):
-        agent, sample = filled(make_agent, play, name)
+        agent, sample = filled(name)
         real = sample.weight > 0
         seen = tensors.where(real, sample.observation, tf.fill([8, 2], junk))
         agent.update(sample._replace(observation=seen))

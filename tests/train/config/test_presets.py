@@ -41,7 +41,7 @@ def test_ant_learns_from_its_joints_only_where_they_are_known(tmp_path, is_objec
         assert trainer.agent.encoder.space.shape == (inputs,)
 
 
-@pytest.mark.parametrize("agent", ["ppo", "a2c", "a3c", "reinforce", "dqn"])
+@pytest.mark.parametrize("agent", ["ppo", "a2c", "a3c", "reinforce", "dqn", "c51", "pqn"])
 @pytest.mark.parametrize("env", ["ALE/Seaquest-v5", "BreakoutNoFrameskip-v4"])
 def test_each_agent_is_fast_on_every_game(agent, env):
     config = resolve({"agent": agent, "env": env})

@@ -56,6 +56,17 @@ def drivers(monkeypatch):
             {"target_update_share": 0.5, "initial_temperature": 0.1},
             marks=pytest.mark.slow,
         ),
+        pytest.param(
+            {"agent": "td3", "env": "Pendulum-v1"} | REPLAY,
+            {"action_noise": 0.5},
+            marks=pytest.mark.slow,
+        ),
+        pytest.param({"agent": "pqn"}, {"q_lambda": 0.2}, marks=pytest.mark.slow),
+        pytest.param(
+            {"agent": "c51", "env": probes.BitFlipping, "hindsight": True} | REPLAY,
+            {},
+            marks=pytest.mark.slow,
+        ),
     ],
     ids=lambda settings: settings.get("agent", ""),
 )

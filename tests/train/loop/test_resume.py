@@ -36,6 +36,15 @@ def without_times(folder):
         {"agent": "reinforce"},
         {"agent": "dqn", "prioritized": True, "frame_stack": 2},
         {"agent": "sac", "env": "Pendulum-v1"},
+        *(
+            pytest.param(settings, marks=pytest.mark.slow)
+            for settings in [
+                *({"agent": name, "env": "Pendulum-v1"} for name in ("td3", "tqc", "crossq")),
+                *({"agent": name} for name in ("qrdqn", "sac")),
+                {"agent": "c51", "noisy": True, "support": (0, 0.1)},
+                {"agent": "pqn", "recurrent_size": 4},
+            ]
+        ),
     ],
     ids=lambda settings: settings["agent"],
 )

@@ -66,6 +66,9 @@ POLICIES = {
     "masked_dqn": {"agent": "dqn", "env": probes.Masked},
     "discrete_reinforce": {"agent": "reinforce", "env": "FrozenLake-v1"},
     "sac": {"agent": "sac", "env": "Pendulum-v1"},
+    "masked_rainbow": {"agent": "c51", "env": probes.Masked, "noisy": True},
+    "recurrent_pqn": {"agent": "pqn", "recurrent_size": 3},
+    "tqc": {"agent": "tqc", "env": "Pendulum-v1"},
     "spg": {"agent": "spg", "env": "lockstep/Tsp-v0", "env_kwargs": {"size": 4}, "rounds": 1},
     "common_layers": {"env": bandit(), "network": network_of(common_layers)},
 }

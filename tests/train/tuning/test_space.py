@@ -31,7 +31,10 @@ def test_every_agent_takes_all_that_its_space_holds_from_few_programs(space, age
     assert len(programs) <= 3
 
 
-@pytest.mark.parametrize("agent", ["ppo", "a2c", "reinforce", "dqn", "sac"])
+@pytest.mark.parametrize(
+    "agent",
+    ["ppo", "a2c", "reinforce", "dqn", "c51", "qrdqn", "pqn", "sac", "td3", "tqc", "crossq"],
+)
 def test_the_space_reaches_rewards_that_come_hundreds_of_steps_late(space, agent):
     assert max(settings["discount"] for settings in draws(space(agent=agent))) ** 500 > 0.5
 

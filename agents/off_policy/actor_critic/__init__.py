@@ -1,0 +1,1 @@
+"""Agents whose policy climbs the Q values of critics."""

@@ -1,0 +1,1 @@
+"""Agents that take the action with the highest Q value."""
