@@ -42,6 +42,7 @@ nav:
   - tutorial.md
   - Guides:
       - training.md
+      - agents.md
       - environments.md
       - language.md
       - atari.md

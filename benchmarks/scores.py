@@ -3,13 +3,12 @@
 python benchmarks/scores.py --output=scores [--rows=ppo-cartpole,...] [--seeds=1,2,3]
 """
 
-import time
-
 import gymnasium
 import numpy as np
 from seeded_rows import make_parser, play
 
 from lockstep.train import fit, plot_curves
+from lockstep.train.logs.reader import read_rows
 
 
 def hide_velocities(env):
@@ -37,33 +36,45 @@ ROWS = {
     "sac-pendulum": (-190, {"agent": "sac", "env": "Pendulum-v1"}),
     "ppo-lunarlander": (240, {"agent": "ppo", "env": "LunarLander-v3"}),
     "ppo-hopper": (2400, {"agent": "ppo", "env": "Hopper-v5"}),
+    "pqn-recurrent": (
+        475,
+        {"agent": "pqn", "env": "CartPole-v1", "preset": "recurrent", "wrapper": hide_velocities},
+    ),
 }
+for target, env, agents in [
+    (475, "CartPole", ("c51", "qrdqn", "pqn", "sac")),
+    (-90, "Acrobot", ("c51", "qrdqn", "pqn", "sac")),
+    (-190, "Pendulum", ("td3", "tqc", "crossq")),
+]:
+    for agent in agents:
+        ROWS[f"{agent}-{env.lower()}"] = (target, {"agent": agent, "env": f"{env}-v1"})
+
+
+def first_to_reach(run, target):
+    """The steps and the seconds of training at its first evaluation that did."""
+    rows = read_rows(run.folder.metrics)
+    reached = (row for row in rows if row.get("eval/return_mean", -np.inf) >= target)
+    return next(([row["step"], row["seconds"]] for row in reached), [np.inf, np.inf])
 
 
 def main():
     arguments = make_parser(__doc__, ROWS).parse_args()
-    print("| Row | Steps | Target | Mean | Each seed | Seconds a run |\n|---|---|---|---|---|---|")
+    seeds = list(map(int, arguments.seeds.split(",")))
+    print("| Row | Steps | Target | Mean | Each seed | Steps to it | Seconds to it |")
+    print("|---" * 7 + "|")
     for name in arguments.rows.split(","):
-        target, settings = ROWS[name]
-        means, seconds, logdirs = [], [], []
-        for seed in map(int, arguments.seeds.split(",")):
-            logdirs.append(arguments.output / name / str(seed))
-            start = time.perf_counter()
-            run = fit(logdir=logdirs[-1], seed=seed, quiet=True, **settings | arguments.settings)
-            seconds.append(time.perf_counter() - start)
-            env = settings.get("wrapper", lambda env: env)(gymnasium.make(settings["env"]))
-            means.append(np.mean(play(run.export(logdirs[-1] / "export"), env, seed=1000 * seed)))
-        plot_curves(logdirs, arguments.output / f"{name}.png")
+        (target, settings), logdir = ROWS[name], arguments.output / name
+        runs = fit(logdir=logdir, seeds=seeds, quiet=True, **settings | arguments.settings)
+        env = settings.get("wrapper", lambda env: env)(gymnasium.make(settings["env"]))
+        means = [
+            np.mean(play(run.export(run.folder.path / "export"), env, seed=1000 * seed))
+            for seed, run in zip(seeds, runs, strict=True)
+        ]
+        plot_curves(logdir, arguments.output / f"{name}.png")
+        steps, seconds = np.median([first_to_reach(run, target) for run in runs], 0)
         each = ", ".join(f"{mean:.0f}" for mean in means)
-        row = (
-            name,
-            f"{run.config.agent.steps:,}",
-            target,
-            f"{np.mean(means):.0f}",
-            each,
-            f"{np.median(seconds):.0f}",
-        )
-        print("|", " | ".join(map(str, row)), "|", flush=True)
+        row = (name, f"{runs[0].config.agent.steps:,}", target, f"{np.mean(means):.0f}", each)
+        print("|", *(f"{cell} |" for cell in row), f"{steps:,.0f} | {seconds:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ HERE = Path(__file__).parent
 STABLE_BASELINES = [
     "torch",
     "stable-baselines3",
+    "sb3-contrib",
     "sbx-rl",
     "gymnasium[atari,mujoco]",
     "minigrid",
@@ -107,6 +108,12 @@ def cases(shapes):
     }
     yield "dqn", "64-64, batch 64", dqn | REPLAY | {"steps": 10**6}, both
     yield "sac", "256-256, batch 256", SAC, both
+    for agent in ("td3", "tqc", "crossq"):
+        yield agent, "256-256, batch 256", SAC | {"agent": agent}, both
+    qrdqn = {"agent": "qrdqn", "double_q": False, "steps": 10**6}
+    yield "qrdqn", "64-64, batch 64", dqn | REPLAY | qrdqn, ["sb3"]
+    for shape in ("128x32/32/2", "32x64/16/4"):
+        yield "pqn", shape, ppo(shape, steps=10**8, agent="pqn"), ["rejax"]
     yield "pong_ppo", "8x128/4/4", PONG_PPO, ["sb3"]
     plain = {"num_envs": 16, "unroll_length": 16, "batch_size": 32, "double_q": False}
     plain |= {"simulator": "auto", "steps": 10**7, "log_every": 1024}
@@ -194,7 +201,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--rows",
-        default="graph,gymnasium,halfcheetah,dqn,sac,pong_ppo,pong_dqn,minigrid,tf_agents,predict,solve",
+        default=",".join(row for row, *_ in cases(SHAPES.split(","))),
     )
     parser.add_argument("--shapes", default=SHAPES)
     parser.add_argument("--rounds", type=int, default=3)

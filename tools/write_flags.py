@@ -19,7 +19,7 @@ arguments of `fit`. Turn a boolean flag off with `--noNAME`.
 A *fixed* setting cannot change when a run resumes. A *live* one can be
 [edited during training](runs.md#editing-a-run-as-it-trains). A rollout is `num_envs` x
 `unroll_length` steps, and GAIL's flags call the discriminator `critic`. Three of
-[PPO's defaults](training.md#agents) differ for discrete actions.
+[PPO's defaults](agents.md) depend on the actions, as do SAC's.
 
 `python tools/write_flags.py` generates this page from the settings' declarations.
 """

@@ -3,9 +3,9 @@
 import jax
 from clock import EPISODES, JOB
 from rejax.evaluate import evaluate
-from rejax_ppo import make_ppo
+from rejax_agents import make_agent
 
-algorithm = make_ppo(JOB["steps"], JOB["steps"] // 10)
+algorithm = make_agent(JOB["steps"], JOB["steps"] // 10)
 
 
 def play(algorithm, state, key):

@@ -5,11 +5,11 @@ import sys
 
 import jax
 from clock import EVALUATE_EVERY, JOB, SOLVED, Clock
-from rejax_ppo import make_ppo
+from rejax_agents import make_agent
 
 period = JOB["num_envs"] * JOB["unroll_length"]
 steps = EVALUATE_EVERY if JOB.get("solve") else period * max(1, 65_536 // period)
-algorithm = make_ppo(steps, steps)
+algorithm = make_agent(steps, steps)
 if JOB.get("solve"):
     state = jax.jit(algorithm.init_state)(jax.random.PRNGKey(0))
     # Weakly typed numbers would change type in the first call, and so compile it twice.

@@ -1,4 +1,4 @@
-"""Stable-Baselines3, or SBX, which has the same interface."""
+"""Stable-Baselines3 with its add-ons, or SBX, which has the same interface."""
 
 import importlib
 import json
@@ -53,7 +53,12 @@ elif JOB.get("preset") == "ppo-language":
     policy, envs = "MlpPolicy", make_vec_env(JOB["env"], JOB["num_envs"], wrapper_class=flattened)
 else:
     policy, envs = "MlpPolicy", make_vec_env(JOB["env"], JOB["num_envs"])
-model = getattr(library, JOB["agent"].upper())(policy, envs, **options)
+name = {"crossq": "CrossQ"}.get(JOB["agent"], JOB["agent"].upper())
+if not hasattr(library, name):
+    library = importlib.import_module("sb3_contrib")
+if name == "CrossQ" and JOB["name"] == "sbx":  # Ours renormalises the critics alone.
+    options["policy_kwargs"]["batch_norm_actor"] = False
+model = getattr(library, name)(policy, envs, **options)
 
 
 class Timer(BaseCallback):

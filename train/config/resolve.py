@@ -70,6 +70,11 @@ def _check_agent(run: RunSettings, named: Sequence[str], saved: Mapping[str, Any
         raise UsageError(f"This folder holds a {owner} run, not {run.agent}. Use another --logdir.")
 
 
+def _check_is_no_preset(agent: str) -> None:
+    if agent not in AGENTS and (owner := presets().get(agent, {}).get("agent")):
+        raise UsageError(f"{agent} is a preset. Give --agent={owner} --preset={agent}.")
+
+
 def _add_automatic(values: Values, run: RunSettings, kind: str) -> list[str]:
     """Fills in what the presets that apply unasked have, and returns their names."""
     if not run.env_kwargs:
@@ -136,6 +141,7 @@ def resolve(
     values["env_kwargs"] = env_kwargs.restore(values.get("env_kwargs", {}))
     for layer in (*map(preset_settings, applied), chosen):
         values |= layer
+    _check_is_no_preset(str(values.get("agent")).lower())
     run = RunSettings.pick(values)
     if not run.env:
         raise UsageError("Name an environment, such as --env=CartPole-v1.")

@@ -177,12 +177,10 @@ def compiling() -> Iterator[None]:
         brief = RuntimeError("use keras.ops.where or keras.ops.cond in its place")
         where = "The network has Python control flow on a tensor"
         raise failure(where, brief.with_traceback(error.__traceback__)) from error
-    except tf.errors.UnknownError as error:
+    except tf.errors.InvalidArgumentError as error:
         # What Python raises inside a graph comes back only as text.
         if found := re.search(r"(?s)EnvironmentFailure: (.*?)\nTraceback", error.message):
             raise EnvironmentFailure(found[1]) from None
-        raise
-    except tf.errors.InvalidArgumentError as error:
         if found := re.search(r"Detected unsupported operations .*_JIT: (\w+)", error.message):
             raise UsageError(
                 f"XLA cannot compile the network's operation {found[1]}. "

@@ -1,13 +1,15 @@
-"""rejax's PPO in the job's shape."""
+"""rejax's PPO or PQN in the job's shape."""
 
 from clock import JOB
-from rejax import PPO
+from rejax import PPO, PQN
 
 
-def make_ppo(steps, evaluate_every):
-    return PPO.create(
+def make_agent(steps, evaluate_every):
+    network = {"hidden_layer_sizes": JOB["hidden_sizes"], "activation": "tanh"}
+    is_ppo = JOB["agent"] == "ppo"
+    return (PPO if is_ppo else PQN).create(
         env=JOB["env"],
-        agent_kwargs={"hidden_layer_sizes": JOB["hidden_sizes"], "activation": "tanh"},
+        agent_kwargs=network if is_ppo else {},  # Its PQN is always 64-64.
         num_envs=JOB["num_envs"],
         num_steps=JOB["unroll_length"],
         num_minibatches=JOB["num_minibatches"],
