@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from ..data.loops import fused, scan
+
 
 def _like(tensor: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
     """A constant of `other`'s shape. [N] against [N, 1] would broadcast silently."""
@@ -62,13 +64,25 @@ def quantile_huber_loss(quantiles: tf.Tensor, targets: tf.Tensor, *, threshold: 
 
     Quantile k is at the level (k + 1/2) / K. The loss is their eq. 10, divided by the `threshold`.
     """
-    count = quantiles.shape[1]
-    levels = (tf.range(count, dtype=tf.float32) + 0.5) / count
-    targets = tf.stop_gradient(tf.ensure_shape(targets, [None, quantiles.shape[0]]))
-    error = targets[:, :, None] - quantiles
-    slope = tf.stop_gradient(tf.clip_by_value(error, -threshold, threshold))
-    weight = tf.where(error < 0, 1 - levels, levels)
-    return tf.reduce_mean(weight * slope * (error - slope / 2), [0, 2]) / threshold
+    rows, count = quantiles.shape
+    levels = (tf.range(count, dtype=tf.float32)[:, None] + 0.5) / count
+
+    def sum_over_targets(columns: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The losses and their slopes [K, N]. All pairs at once take XLA five times as long."""
+
+        def add(sums: tuple[tf.Tensor, tf.Tensor], target: tf.Tensor) -> tuple[tuple, tuple]:
+            error = target - columns
+            clipped = tf.clip_by_value(error, -threshold, threshold)
+            pull = tf.where(error < 0, 1 - levels, levels) * clipped
+            return (sums[0] + pull * (error - clipped / 2), sums[1] - pull), ()
+
+        return scan(add, (tf.zeros_like(columns),) * 2, targets, outputs=())[0]
+
+    columns, targets = tf.transpose(quantiles), tf.ensure_shape(targets, [None, rows])
+    fixed = tf.stop_gradient(columns)
+    losses, slopes = fused(sum_over_targets)(fixed, tf.stop_gradient(targets))
+    # The second term is 0, and carries the gradient.
+    return tf.reduce_mean(losses + slopes * (columns - fixed), 0) / (threshold * targets.shape[0])
 
 
 def project_onto_atoms(

@@ -212,6 +212,33 @@ class BitFlipping(gymnasium.Env):
         return self._observation(), is_done - 1.0, is_done, self.age == len(self.bits), info
 
 
+class Reach(gymnasium.Env):
+    """A point on a line, which is paid only near its goal."""
+
+    action_space = TORQUE
+    observation_space = spaces.Dict(
+        dict.fromkeys(
+            ["observation", "achieved_goal", "desired_goal"], spaces.Box(-9, 9, (1,), float)
+        )
+    )
+
+    def compute_reward(self, achieved, desired, info):
+        return (abs(achieved - desired) < 0.1).all(-1) - 1.0
+
+    def _observation(self):
+        return {"observation": self.place, "achieved_goal": self.place, "desired_goal": self.goal}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.goal = self.np_random.uniform(-1, 1, (2, 1))
+        return self._observation(), {}
+
+    def step(self, action):
+        self.place = self.place + 0.5 * action
+        reward = self.compute_reward(self.place, self.goal, {})
+        return self._observation(), reward, False, False, {"is_success": reward == 0}
+
+
 class Counter(gymnasium.Env):
     """Shows [episode, step] and pays `reward`. Episodes last `length` steps, or for ever."""
 

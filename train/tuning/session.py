@@ -27,10 +27,11 @@ from .results import Tuning, closing_lines, lead_interval, standing
 from .search import Contest, Search, listed
 from .settings import USUAL_TRIALS, TuneSettings
 from .space import make_space, read_amendments
-from .study import open_study
+from .study import Study, open_study
 
 _BEST, _CHART = "best.toml", "study.png"
 _EVALUATION_SHARE, _EPISODES = 0.02, (5, 50)
+_SECONDS_FOR_WHOLE_RUNS = 3600
 
 
 def _check(folder: RunFolder, launch: LaunchSettings, config: Config) -> None:
@@ -44,13 +45,24 @@ def _check(folder: RunFolder, launch: LaunchSettings, config: Config) -> None:
         outputs.check_file(folder.path / name)
 
 
-def _survey(pool: Pool) -> Ready:
+def _trial_length(config: Config, tune: TuneSettings, study: Study) -> dict[str, int]:
+    """A preset's long run would leave a short study a few trials, so it is cut in proportion."""
+    steps, usual = config.agent.steps, type(config.agent).steps
+    if "steps" in config.given or steps <= usual:
+        return {}
+    if study.optuna.get_trials(deepcopy=False):
+        return {"steps": study.noted("search")["steps"]}
+    share = min(1, (tune.seconds or math.inf) / _SECONDS_FOR_WHOLE_RUNS)
+    return {"steps": max(usual, round(share * steps))}
+
+
+def _survey(pool: Pool, changes: Mapping[str, Any]) -> Ready:
     """Sets a run with the defaults up, and trains nothing."""
     found: list[Any] = []
 
     def look(runner: Runner) -> None:
         with tempfile.TemporaryDirectory() as logdir:
-            runner.train({"logdir": logdir}, lambda ready: found.append(ready) or True)
+            runner.train({**changes, "logdir": logdir}, lambda ready: found.append(ready) or True)
 
     pool.repeat(look, alone=True)
     if not found[0].score:
@@ -148,14 +160,15 @@ def run_study(tune: TuneSettings, settings: Mapping[str, Any], budget: Budget) -
         pool = stack.enter_context(open_pool(settings))
         name = f"{config.run.agent} on {config.run.env}"
         study = stack.enter_context(open_study(folder, tune, name))
-        defaults = _survey(pool)
+        defaults = _survey(pool, length := _trial_length(config, tune, study))
         space = make_space(config, defaults.settings, defaults.idle, amendments)
         # Data is known by its contents, so each machine may keep it where it likes.
         study.join(defaults.settings | defaults.identity["data"], space)
         study.check_identity(defaults.identity, may_differ=launch.allow_changed_env)
         budget.earlier = study.noted("seconds", own=True) or 0.0
         console = Console(launch.quiet)
-        contest = Contest(folder, study, pool, budget, console, defaults, _common(defaults))
+        common = length | _common(defaults)
+        contest = Contest(folder, study, pool, budget, console, defaults, common)
         try:
             _search(contest, tune)
             tuning = _result(contest, hold_finals(contest))

@@ -14,6 +14,14 @@ from .sac import Sac
 from .settings import TqcSettings
 
 
+def _without_highest(values: tf.Tensor, count: int) -> tf.Tensor:
+    """[M - count, N], from [M, N]. For a few, this takes XLA a tenth of the time of sorting."""
+    for _ in range(count):
+        is_before = tf.range(values.shape[0] - 1)[:, None] < tf.argmax(values, 0, tf.int32)
+        values = tf.where(is_before, values[:-1], values[1:])
+    return values
+
+
 class Tqc(Sac[TqcSettings]):
     """SAC whose critics give quantiles. Dropping the highest targets curbs overestimation."""
 
@@ -29,9 +37,9 @@ class Tqc(Sac[TqcSettings]):
     def judge(
         self, sample: Sample, taken: Nest, following: Nest
     ) -> tuple[Sequence[tf.Tensor], tf.Tensor]:
-        settings, pooled = self.settings, tf.concat(self.critics.target_values(following), 1)
-        kept = settings.num_critics * (settings.num_quantiles - settings.dropped_quantiles)
-        return self.critics(taken), -tf.transpose(tf.math.top_k(-pooled, kept).values)
+        pooled = tf.transpose(tf.concat(self.critics.target_values(following), 1))
+        dropped = self.settings.num_critics * self.settings.dropped_quantiles
+        return self.critics(taken), _without_highest(pooled, dropped)
 
     def critic_errors(
         self, values: Sequence[tf.Tensor], target: tf.Tensor

@@ -100,33 +100,6 @@ def test_hindsight_solves_bit_flipping_where_plain_replay_does_not(fit):
     assert with_it["success_rate"] > 0.8 > 0.2 > without["success_rate"]
 
 
-class Reach(gymnasium.Env):
-    """A point on a line, which is paid only near its goal."""
-
-    action_space = probes.TORQUE
-    observation_space = spaces.Dict(
-        dict.fromkeys(
-            ["observation", "achieved_goal", "desired_goal"], spaces.Box(-9, 9, (1,), float)
-        )
-    )
-
-    def compute_reward(self, achieved, desired, info):
-        return (abs(achieved - desired) < 0.1).all(-1) - 1.0
-
-    def _observation(self):
-        return {"observation": self.place, "achieved_goal": self.place, "desired_goal": self.goal}
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.place, self.goal = self.np_random.uniform(-1, 1, (2, 1))
-        return self._observation(), {}
-
-    def step(self, action):
-        self.place = self.place + 0.5 * action
-        reward = self.compute_reward(self.place, self.goal, {})
-        return self._observation(), reward, False, False, {"is_success": reward == 0}
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
@@ -140,7 +113,7 @@ class Reach(gymnasium.Env):
 )
 def test_each_continuous_agent_learns_and_resumes_with_it(fit, tmp_path, settings):
     settings = settings | {
-        "env": Reach,
+        "env": probes.Reach,
         "max_episode_steps": 8,
         "hindsight": True,
         "logdir": tmp_path,

@@ -228,3 +228,11 @@ def test_a_real_study_outlives_a_worker_and_its_winner_can_be_trained(
     shown = sorted(row.metric_values[0].value for row in rows)
     assert shown == pytest.approx(sorted(filter(np.isfinite, values)))
     assert {row.hparams["learning_rate"].number_value for row in rows} <= {0.001, 0.03}
+
+
+def test_a_short_study_cuts_a_presets_long_runs_and_keeps_their_length(made_up, tmp_path):
+    study = {"env": "Swimmer-v5", "logdir": tmp_path, "trials": 3}
+    tuning = tune_settings(seconds=1800, **study)
+    tune_settings(**study | {"trials": 4})
+    assert {run["steps"] for run in made_up.runs} == {500_000}
+    assert "steps" not in tomllib.loads(tuning.config.read_text())
