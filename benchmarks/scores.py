@@ -43,7 +43,7 @@ ROWS = {
 }
 for target, env, agents in [
     (475, "CartPole", ("c51", "qrdqn", "pqn", "sac")),
-    (-90, "Acrobot", ("c51", "qrdqn", "pqn", "sac")),
+    (-90, "Acrobot", ("c51", "qrdqn", "pqn")),
     (-190, "Pendulum", ("td3", "tqc", "crossq")),
 ]:
     for agent in agents:

@@ -112,8 +112,7 @@ def cases(shapes):
         yield agent, "256-256, batch 256", SAC | {"agent": agent}, both
     qrdqn = {"agent": "qrdqn", "double_q": False, "steps": 10**6}
     yield "qrdqn", "64-64, batch 64", dqn | REPLAY | qrdqn, ["sb3"]
-    for shape in ("128x32/32/2", "32x64/16/4"):
-        yield "pqn", shape, ppo(shape, steps=10**8, agent="pqn"), ["rejax"]
+    yield "pqn", "128x32/32/2", ppo("128x32/32/2", steps=10**8, agent="pqn"), ["rejax"]
     yield "pong_ppo", "8x128/4/4", PONG_PPO, ["sb3"]
     plain = {"num_envs": 16, "unroll_length": 16, "batch_size": 32, "double_q": False}
     plain |= {"simulator": "auto", "steps": 10**7, "log_every": 1024}

@@ -111,10 +111,10 @@ class SacSettings(SoftSettings):
     """Soft actor-critic."""
 
     tunable: ClassVar[tuple[str, ...]] = (*SoftSettings.tunable, "target_entropy_share")
-    search: ClassVar[Search] = {**SoftSettings.search, "target_entropy_share": Range(0.1, 0.9)}
+    search: ClassVar[Search] = {**SoftSettings.search, "target_entropy_share": Range(0.05, 0.9)}
 
     target_entropy_share: float = setting(
-        0.4,
+        0.25,
         "The entropy that the temperature is tuned towards, as a fraction of the most that the "
         "legal actions allow.",
         low=0,
@@ -128,7 +128,7 @@ class SacSettings(SoftSettings):
             return {}
         like_dqn = {"num_envs": 4, "update_interval": 4, "replay_capacity": 100_000}
         like_dqn |= {"scale_rewards": True, "reward_scale_floor": 1, "learning_rate": 1e-3}
-        return like_dqn | {"initial_temperature": 0.01, "policy_batch_share": 1}
+        return like_dqn | {"initial_temperature": 0.1, "policy_batch_share": 1}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -142,7 +142,7 @@ def test_discrete_sacs_losses_match_their_definitions(filled):
     twins = np.array(agent.critics(agent.encoder(sample.observation)))[:, range(8), sample.action]
     value, entropy = soft_value(agent.critics.members, sample.observation)
     check(agent, sample, np.square(twins - target).sum(0) / 2, -value)
-    excess = np.average(entropy, weights=sample.weight) - 0.4 * np.log(3)
+    excess = np.average(entropy, weights=sample.weight) - 0.25 * np.log(3)
     assert float(agent.optimizers[1].gradient[-1]) == pytest.approx(excess, rel=1e-3)
 
 
@@ -150,4 +150,4 @@ def test_discrete_sacs_target_entropy_follows_the_mask(trainer):
     run = trainer(agent="sac", env=probes.Masked, steps=128, learning_rate=0, debug=True)
     run.train()
     # The first policy is nearly uniform over the two legal actions of four.
-    assert float(run.agent.optimizers[1].gradient[-1]) == pytest.approx(0.6 * np.log(2), abs=0.01)
+    assert float(run.agent.optimizers[1].gradient[-1]) == pytest.approx(0.75 * np.log(2), abs=0.01)
