@@ -32,6 +32,7 @@ from lockstep.train.tuning import budget, search
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+LONG_PAGES = ("localization", "tuning")
 TF_AGENTS_ADAPTERS = ("Network", "Policy", "PyEnvironment")
 TINY = {
     "num_envs": 2,
@@ -143,7 +144,13 @@ def run_command(line):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem
+    "page",
+    [
+        pytest.param(page, marks=pytest.mark.slow if page.stem in LONG_PAGES else ())
+        for page in PAGES
+        if BLOCK.search(page.read_text())
+    ],
+    ids=lambda page: page.stem,
 )
 def test_a_page_runs_as_written(page, tiny):
     if page.stem == "tf-agents" and not importlib.util.find_spec("tf_agents"):

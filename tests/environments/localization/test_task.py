@@ -39,6 +39,7 @@ def trained(tmp_path_factory):
     return run, folder / "data/images/mscoco/images/train2014/COCO_train2014_000000000003.jpg"
 
 
+@pytest.mark.slow
 def test_a3c_finds_what_the_sentence_names_in_the_chosen_split(trained):
     run = Run(trained[0].folder.path, baselines=True)
     scores = run.evaluate(split="testA")
