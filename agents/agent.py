@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 from gymnasium import spaces
 
-from ..data.buffers.hindsight import Goals
+from ..data.buffers.goals import Goals
 from ..data.buffers.pool import Pools
 from ..data.errors import UsageError
 from ..data.loops import Metrics, merged

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import Space
 
 from ..data.boxes import ReadText
+from ..data.buffers.goals import Goals
 from ..data.demonstrations.episodes import Demonstrations
 from ..data.errors import UsageError
 from ..data.files.outputs import check_inside
@@ -18,8 +19,6 @@ from .environment import Environment
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from ..data.buffers.hindsight import Goals
 
 _PLAYING_BATCH = 16
 

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from ...data.boxes import is_text
+from ...data.buffers.goals import are_alike
 from ...data.errors import UsageError
 from ...data.spaces import ACHIEVED_KEY, DESIRED_KEY, has_goals, leaves, map_space
 from ...data.transition import Nest
@@ -109,6 +110,9 @@ class GoalRules:
     Args:
         env: Has those methods. It is never stepped, and may have been closed.
         batch: Of the same environment, to try them on.
+
+    Attributes:
+        rewards: Gives the reward for each pair of goals.
     """
 
     def __init__(self, env: Any, batch: Environment) -> None:
@@ -125,21 +129,19 @@ class GoalRules:
         def rule(what: str, method: Callable) -> _Rule:
             return _Rule(f"The {what} of {name}", method, space, *trial)
 
-        self._reward = rule("compute_reward", compute_reward)
+        self.rewards = rule("compute_reward", compute_reward)
         compute_terminated = _method(env, "compute_terminated")
         self._terminated = compute_terminated and rule("compute_terminated", compute_terminated)
-        computed = self._reward(achieved, desired)
-        if (differs := ~np.isclose(computed, paid, rtol=1e-3, atol=1e-5)).mean() > 0.5:
+        computed = self.rewards(achieved, desired)
+        if (differs := ~are_alike(computed, paid)).mean() > 0.5:
             raise UsageError(
                 f"A step of {name} paid {paid[differs][0]:g}, where its compute_reward gives "
                 f"{computed[differs][0]:g}. hindsight needs them to agree. If a wrapper changes "
                 "the rewards or the goals, give it a compute_reward too."
             )
-        if not self._reward.takes_batches:
+        if not self.rewards.takes_batches:
             warn_once(f"The compute_reward of {name} takes no batches, so hindsight is slow.")
 
-    def __call__(self, achieved: Nest, desired: Nest) -> tuple[np.ndarray, np.ndarray]:
-        """The reward for each pair of goals, and whether its episode would terminate."""
-        rewards = self._reward(achieved, desired)
-        ends = self._terminated(achieved, desired) if self._terminated else np.zeros_like(rewards)
-        return rewards, ends > 0
+    def endings(self, achieved: Nest, desired: Nest) -> np.ndarray:
+        """Whether each pair of goals would terminate its episode."""
+        return self._terminated(achieved, desired) > 0 if self._terminated else np.array(False)

@@ -13,7 +13,8 @@ def introduce(parts: Parts) -> None:
     config, environment, team = parts.config, parts.driver.collector.environment, parts.team
     presets = f"preset {', '.join(config.presets)}" if config.presets else "no preset"
     replicas = f" on each of {team.size} replicas" if team.size > 1 else ""
-    how = f"{environment.num_envs} environments{replicas}, {environment.simulator} simulator"
+    batch = f"{environment.num_envs} environment{'s' * (environment.num_envs > 1)}"
+    how = f"{batch}{replicas}, {environment.simulator} simulator"
     if not config.agent.collects:
         how = f"replayed {config.agent.unroll_steps:,} at a time{replicas}"
     parts.console.say(

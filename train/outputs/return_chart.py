@@ -17,7 +17,12 @@ class ReturnChart:
 
     def _draw_axes(self, draw: ImageDraw.ImageDraw) -> None:
         right = _SIDE - _MARGIN
-        draw.text((_LEFT, _TOP - 22), "distribution of returns, cumulative", "black", self._font)
+        draw.text(
+            (_LEFT, _TOP - 22),
+            "discounted return to come: cumulative probability",
+            "black",
+            self._font,
+        )
         draw.rectangle((_LEFT, _TOP, right, _BOTTOM), outline="#bbbbbb")
         for share, anchor in ((0, "la"), (0.5, "ma"), (1, "ra")):
             value = self._low + share * (self._high - self._low)

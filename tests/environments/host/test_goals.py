@@ -36,6 +36,10 @@ class Misshapen(probes.BitFlipping):
         self.observation_space["desired_goal"] = spaces.MultiBinary(2)
 
 
+def verdicts(rules):
+    return [rule(ACHIEVED, DESIRED).tolist() for rule in (rules.rewards, rules.endings)]
+
+
 def rules_of(env, **options):
     return EnvironmentSource(env, "it", **options).goal_rules()
 
@@ -59,14 +63,14 @@ def test_the_environments_own_methods_get_whole_batches(env, monkeypatch):
     monkeypatch.setattr(probes.BitFlipping, "compute_reward", noting)
     rules = rules_of(env)
     sizes.clear()
-    assert np.array(rules(ACHIEVED, DESIRED)).tolist() == [[0, -1, -1], [1, 0, 0]]
+    assert verdicts(rules) == [[0, -1, -1], [1, 0, 0]]
     assert sizes == [(3, 6)]
 
 
 def test_methods_that_take_no_batch_are_called_for_each_row():
     with pytest.warns(UserWarning, match="takes no batches"):
         rules = rules_of(OneAtATime)
-    assert np.array(rules(ACHIEVED, DESIRED)).tolist() == [[0, -1, -1], [1, 0, 0]]
+    assert verdicts(rules) == [[0, -1, -1], [1, 0, 0]]
 
 
 def tripled(env):
