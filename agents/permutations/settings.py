@@ -13,7 +13,12 @@ from ..settings import REWARD_SETTINGS, AgentSettings
 class SpgSettings(AgentSettings):
     """Sinkhorn Policy Gradient."""
 
-    unused: ClassVar[tuple[str, ...]] = (*REWARD_SETTINGS, "encoder", "observation_scaling")
+    unused: ClassVar[tuple[str, ...]] = (
+        *REWARD_SETTINGS,
+        "encoder",
+        "observation_scaling",
+        "layer_norm",
+    )
     search: ClassVar[Search] = {
         "learning_rate": Range(3e-4, 3e-2, "log"),
         "critic_learning_rate": Range(3e-4, 3e-2, "log"),

@@ -155,10 +155,6 @@ class Batches:
         self._pool, self._random, self._in_order = pool, random, in_order
         self._length, self._count = length, count
         self._lanes = tensors.make_variables(tf.zeros(count, tf.int32))
-        self.restart()
-
-    def restart(self) -> None:
-        """Puts the lanes where the random stream's seed starts them."""
         self._lanes.assign(self._pool.draw(self._random.at(tf.constant(-1, tf.int64)), self._count))
 
     def draw(self) -> Transition:

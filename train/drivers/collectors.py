@@ -73,9 +73,9 @@ class Collector(abc.ABC):
     def reset(self, seed: int) -> None:
         """Starts new episodes."""
 
-    @abc.abstractmethod
     def restart(self, environment: Environment) -> None:
         """Follows the agent, which has started afresh, with a new batch like its own."""
+        raise NotImplementedError  # A run on a data set is never restarted.
 
     @abc.abstractmethod
     def variables(self) -> dict[str, Any]:
@@ -98,9 +98,6 @@ class DatasetCollector(Collector):
 
     def __call__(self, plan: Plan) -> Transition:
         return self._batches.draw()
-
-    def restart(self, environment: Environment) -> None:
-        self._batches.restart()
 
     def variables(self) -> dict[str, Any]:
         return {"unfinished": self._batches}

@@ -135,8 +135,6 @@ class SacSettings(SoftSettings):
 class TqcSettings(SoftSettings, QuantileSettings):
     """Truncated quantile critics."""
 
-    search: ClassVar[Search] = {**SoftSettings.search, "dropped_quantiles": [0, 2, 5]}
-
     dropped_quantiles: int = setting(
         2, "How many of the highest target quantiles are dropped, for each critic.", low=0
     )

@@ -91,7 +91,7 @@ class Dqn[SettingsType: DqnSettings = DqnSettings](OffPolicyAgent[SettingsType])
             taken = head.pick(outputs, head.from_action(sample.action))
             losses, error = self.errors(sample, taken, best)
             mean, q = tf.reduce_mean(sample.weight * losses), self.expected(taken)
-            return mean, {"loss": mean, "average_q": tf.reduce_mean(q), "error": error}
+            return mean, {"loss": mean, "average_q": sample.mean(q), "error": error}
 
         metrics = self.optimizer.minimize(loss, self.learning_rate())
         return metrics.pop("error"), metrics

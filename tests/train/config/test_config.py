@@ -53,7 +53,7 @@ def test_a_config_file_reads_however_it_was_saved(tmp_path, text, encoding):
     [
         ({"agent": "pop"}, r"Did you mean ppo\?"),
         ({"learning_rat": 1}, r"Did you mean learning_rate\?"),
-        ({"batch_size": 4}, "does not apply to ppo .* dqn, sac"),
+        ({"batch_size": 4}, "does not apply to ppo .* dqn, .*sac"),
         ({"discount": 2}, "the most is 1"),
         ({"steps": "many"}, "not a whole number"),
         ({"env_kwargs": "{g: 1}"}, "not a JSON object"),
