@@ -44,8 +44,9 @@ class Entry(NamedTuple):
 
     def acting_in(self, space: spaces.Space) -> Entry:
         """The entry whose class suits this action space."""
-        is_other = self.for_discrete and isinstance(space, spaces.Discrete)
-        return self._replace(location=self.for_discrete) if is_other else self
+        if self.for_discrete and isinstance(space, spaces.Discrete):
+            return self._replace(location=self.for_discrete)
+        return self
 
     @property
     def is_ours(self) -> bool:
