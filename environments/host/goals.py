@@ -51,6 +51,10 @@ def _method(env: Any, name: str) -> Callable | None:
     return None
 
 
+def _joined(space: spaces.Space, *batches: Nest) -> Nest:
+    return map_space(lambda _, *rows: np.concatenate(rows), space, *batches)
+
+
 def _play(batch: Environment, space: spaces.Space) -> tuple[Nest, Nest, np.ndarray]:
     """The achieved and desired goals after some random steps, and their rewards."""
     actions, observation, steps, rewards = copy.deepcopy(batch.action_space), batch.reset(0), [], []
@@ -62,8 +66,7 @@ def _play(batch: Environment, space: spaces.Space) -> tuple[Nest, Nest, np.ndarr
         steps.append(step.next_observation)
         rewards.append(step.reward)
     achieved, desired = (
-        map_space(lambda _, *rows: np.concatenate(rows), space, *(step[key] for step in steps))
-        for key in (ACHIEVED_KEY, DESIRED_KEY)
+        _joined(space, *(step[key] for step in steps)) for key in (ACHIEVED_KEY, DESIRED_KEY)
     )
     return achieved, desired, np.concatenate(rewards)
 
@@ -73,18 +76,20 @@ class _Rule:
 
     def __init__(self, what: str, method: Callable, space: spaces.Space, *trial: Nest) -> None:
         self._what, self._method, self._space = what, method, space
-        self.takes_batches = False
-        expected = self(*trial)
-        self.takes_batches = True
+        expected = self._checked(*trial, at_once=False)
         try:
-            self.takes_batches = bool(np.allclose(self(*trial), expected, atol=1e-5))
+            found = self._checked(*trial, at_once=True)
+            self.takes_batches = bool(np.allclose(found, expected, atol=1e-5))
         except UsageError:
             self.takes_batches = False
 
-    def _call(self, achieved: Nest, desired: Nest) -> np.ndarray:
+    def __call__(self, achieved: Nest, desired: Nest) -> np.ndarray:
+        return self._checked(achieved, desired, at_once=self.takes_batches)
+
+    def _call(self, achieved: Nest, desired: Nest, at_once: bool) -> np.ndarray:
         space, counts = self._space, []
         map_space(lambda _, rows: counts.append(len(rows)), space, achieved)
-        if self.takes_batches:
+        if at_once:
             goals = (map_space(in_own_type, space, goal) for goal in (achieved, desired))
             results = self._method(*goals, np.full(counts[0], {}))
         else:
@@ -92,9 +97,9 @@ class _Rule:
             results = [self._method(*row, {}) for row in rows]
         return np.asarray(results, np.float32).reshape(counts[0])
 
-    def __call__(self, achieved: Nest, desired: Nest) -> np.ndarray:
+    def _checked(self, achieved: Nest, desired: Nest, *, at_once: bool) -> np.ndarray:
         try:
-            results = self._call(achieved, desired)
+            results = self._call(achieved, desired, at_once)
             if not np.isfinite(results).all():
                 raise UsageError("it gave NaN or an infinite value.")
         except Exception as error:
@@ -121,10 +126,7 @@ class GoalRules:
             raise UsageError(f"hindsight needs a compute_reward method, which {name} lacks.")
         achieved, desired, paid = _play(batch, space)
         # Random steps seldom reach a goal, so half of the trial is of goals that were reached.
-        trial = [
-            map_space(lambda _, *rows: np.concatenate(rows), space, achieved, goal)
-            for goal in (achieved, desired)
-        ]
+        trial = [_joined(space, achieved, goal) for goal in (achieved, desired)]
 
         def rule(what: str, method: Callable) -> _Rule:
             return _Rule(f"The {what} of {name}", method, space, *trial)
